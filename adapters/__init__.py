@@ -1,0 +1,1 @@
+"""Ways in and out: the sensor publisher, the result subscriber and file readers and writers."""

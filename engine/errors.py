@@ -1,0 +1,24 @@
+"""The errors that a user can cause, and how their messages are worded."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class NctrError(ValueError):
+    """A mistake in a user's input. Its message is one line that names the cause."""
+
+
+class Rejected(NctrError):
+    """Input that the engine refuses. `reason` is the short name that it is counted under."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of an error message about `name`: the nearest known name, or else the first few."""
+    names = list(known)
+    if close := difflib.get_close_matches(name.lower(), names, n=1):
+        return f"did you mean {close[0]!r}?"
+    return f"known: {', '.join(names[:20]) or 'none'}{', ...' if len(names) > 20 else ''}"

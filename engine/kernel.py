@@ -1,0 +1,16 @@
+"""How every numba kernel is compiled."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., object])
+
+# These flags let loops vectorise. Full fastmath would also make isnan and isfinite lie.
+_FASTMATH = {"reassoc", "contract", "arcp", "nsz"}
+
+
+def kernel(function: F) -> F:
+    """Compile on first use and cache on disk. Kernels release the GIL and divide as NumPy does."""
+    return numba.njit(cache=True, nogil=True, fastmath=_FASTMATH, error_model="numpy")(function)

@@ -1,0 +1,1 @@
+"""Each recognizer turns one kind of observation into evidence."""

@@ -1,0 +1,3 @@
+from nctr.tools.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The command line, simulators, training and benchmarks."""

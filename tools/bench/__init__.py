@@ -1,0 +1,1 @@
+"""Benchmarks. Each measures its contenders in one run and reports ratios."""

@@ -1,0 +1,1 @@
+"""From labelled rows to a calibrated bundle. Needs the `train` extra."""
