@@ -14,3 +14,12 @@ _FASTMATH = {"reassoc", "contract", "arcp", "nsz"}
 def kernel(function: F) -> F:
     """Compile on first use and cache on disk. Kernels release the GIL and divide as NumPy does."""
     return numba.njit(cache=True, nogil=True, fastmath=_FASTMATH, error_model="numpy")(function)
+
+
+def inlined(function: F) -> F:
+    """A kernel for other kernels to call for each row. It must allocate nothing.
+
+    It is compiled without reference counting, which costs more than a short loop does.
+    """
+    options = {"fastmath": _FASTMATH, "error_model": "numpy", "forceinline": True, "_nrt": False}
+    return numba.njit(cache=True, nogil=True, **options)(function)

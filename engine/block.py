@@ -1,0 +1,150 @@
+"""Observations in columns: the one shape in which rows travel from a socket or a file to the core."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from nctr.engine.errors import Rejected
+
+END = "end"  # the kind of a block that ends its tracks
+LANE = "lane"  # the kind of a block of finished slow work; only the engine makes these
+KINDS = ("hrrp", "pulses", "ir", "kinematics", "evidence", END)
+MAX_NAME = 128  # characters in a track id or a source name
+
+Index = slice | np.ndarray
+Meta = TypeVar("Meta", bound=msgspec.Struct)
+
+
+class Block:
+    """Rows of one kind from one source, about any number of tracks.
+
+    `track` and `t` (seconds) give one value for each row, or a single one for all of them.
+    The first axis of every column is the row. `meta` holds what is true of all the rows.
+    """
+
+    __slots__ = ("columns", "kind", "meta", "source", "t", "track")
+
+    def __init__(
+        self,
+        kind: str,
+        source: str,
+        track: Any,
+        t: Any = np.nan,
+        columns: Mapping[str, Any] | None = None,
+        meta: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.kind, self.source, self.meta = kind, source, dict(meta or {})
+        self.columns = {name: numbers(name, value) for name, value in (columns or {}).items()}
+        self.t = numbers("t", t).astype(np.float64, copy=False)
+        if isinstance(track, str | int | np.integer):
+            per_row = [array for array in (self.t, *self.columns.values()) if array.ndim]
+            track = [track] * (len(per_row[0]) if per_row else 1)
+        self.track = track_ids(track)
+        rows = len(self.track)
+        if self.t.ndim == 0:
+            self.t = np.full(rows, self.t)
+        for name, array in (("t", self.t), *self.columns.items()):
+            if array.shape[:1] != (rows,) or (name == "t" and array.ndim > 1):
+                raise Rejected("shape", f"{name} has shape {array.shape}, not one entry for each of {rows} rows")
+
+    def __len__(self) -> int:
+        return len(self.track)
+
+    def __repr__(self) -> str:
+        return f"<Block of {len(self)} {self.kind} rows from {self.source!r}>"
+
+    def take(self, rows: Index) -> "Block":
+        """The rows in a slice, or at an array of row numbers."""
+        track = self.track[rows] if isinstance(rows, slice) else [self.track[row] for row in rows.tolist()]
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Block(self.kind, self.source, track, self.t[rows], columns, self.meta)
+
+    def column(self, name: str) -> np.ndarray:
+        if name not in self.columns:
+            raise Rejected("column", f"{self.kind} rows need the column {name!r}")
+        return self.columns[name]
+
+    def samples(self, name: str = "x") -> np.ndarray:
+        """A column as (rows, samples) of float32 or complex64. A third axis of length 2 is I and Q."""
+        x = self.column(name)
+        with np.errstate(over="ignore"):  # what float32 cannot hold becomes infinite, and is then rejected
+            if x.ndim == 3 and x.shape[2] == 2 and x.dtype.kind != "c":
+                return np.ascontiguousarray(x, np.float32).view(np.complex64)[..., 0]
+            if x.ndim != 2 or not x.shape[1]:
+                raise Rejected("shape", f"{name} has shape {x.shape}; expected (rows, samples)")
+            return x.astype(np.complex64 if x.dtype.kind == "c" else np.float32, copy=False)
+
+    def read_meta(self, declaration: type[Meta]) -> Meta:
+        """The meta keys that a struct declares, checked against it."""
+        try:
+            return msgspec.convert(self.meta, declaration, strict=False)
+        except msgspec.ValidationError as error:
+            raise Rejected("meta", f"{self.kind} meta: {error}") from None
+
+
+def numbers(name: str, value: Any) -> np.ndarray:
+    """An array of numbers in this machine's byte order; numba and ONNX Runtime misread the other one."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise Rejected("shape", f"the rows of {name} differ in length") from None
+    if array.dtype.kind not in ("fiu" if name == "t" else "fciub"):
+        raise Rejected("dtype", f"{name} must hold numbers, not {array.dtype}")
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def track_ids(track: Any) -> list[str]:
+    """Ids as text, so that 17, 17.0 and "17" are one track."""
+    ids = track.tolist() if isinstance(track, np.ndarray) else list(track)
+    if set(map(type, ids)) <= {str}:
+        return ids
+    return [_track_id(one) for one in ids]
+
+
+def _track_id(one: Any) -> str:
+    if isinstance(one, bytes):
+        return one.decode(errors="replace")
+    if isinstance(one, float | np.floating) and one.is_integer():
+        return str(int(one))
+    if isinstance(one, str | int | np.integer) and not isinstance(one, bool):
+        return str(one)
+    raise Rejected("track", f"a track id is text or a whole number, not {one!r:.40}")
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Several blocks whose rows apply in one interleaved order, so that batching never reorders them."""
+
+    blocks: Sequence[Block]
+    order: np.ndarray | None = None  # for each row in turn, the block it comes from; None is block by block
+
+    def __len__(self) -> int:
+        return sum(map(len, self.blocks))
+
+    def block_numbers(self) -> np.ndarray:
+        """`order`, spelled out where it is None."""
+        if self.order is not None:
+            return self.order
+        return np.repeat(np.arange(len(self.blocks)), [len(block) for block in self.blocks])
+
+    def sequence(self) -> np.ndarray:
+        """The rows in their order, numbered as if the blocks were laid end to end."""
+        rows = np.arange(len(self))
+        if self.order is not None:
+            rows[np.argsort(self.order, kind="stable")] = rows.copy()
+        return rows
+
+    def cut(self, starts: Sequence[int]) -> Iterator["Batch"]:
+        """The same rows in the same order, as batches that begin at `starts`."""
+        done = [0] * len(self.blocks)
+        for order in np.split(self.block_numbers(), starts[1:]):
+            present, order, counts = np.unique(order, return_inverse=True, return_counts=True)
+            blocks = []
+            for number, count in zip(present.tolist(), counts.tolist()):
+                blocks.append(self.blocks[number].take(slice(done[number], done[number] + count)))
+                done[number] += count
+            if blocks:
+                yield Batch(blocks, order if len(blocks) > 1 else None)

@@ -1,0 +1,190 @@
+"""The kernels of fusion: evidence adds up in each channel, channels combine, and a label is declared.
+
+A channel holds a fading mean of L = ln(q / q(root)) and a fading count n of new looks. It speaks with
+L * n / (1 + (n - 1) * correlation), is discounted by its reliability, and is then faded by its age.
+"""
+
+import numpy as np
+
+from nctr.engine.admission import NONE, record
+from nctr.engine.combine import combine, commonality, disagreement, discount, scale, summarise, total_mass
+from nctr.engine.kernel import inlined
+
+MIN_IGNORANCE = 0.001  # so that no report can rule a class out for good
+MAX_CONFLICT = 0.99  # from here on nothing is declared
+MIN_LOG_ODDS = -3.0  # of one look's familiarity: a dropout must not outweigh a good look
+
+# How a block's rows are to be weighed. Channels with one `echoes` number, other than NONE, are not independent.
+_WEIGHING = {"reliability": "f8", "correlation": "f8", "half_life_s": "f8", "echoes": "i4", "model": "i4"}
+WEIGHING = record(**_WEIGHING)
+# progress: how much of a new look has been counted since the stored one. familiarity: mean log odds.
+MEMORY = record(t="f8", looks="f8", progress="f8", familiarity="f8", **_WEIGHING)
+VERDICT = record(t="f8", label="i4")  # t is NaN until a track has had evidence
+POLICY = record(rule="i4", declare="f8", hold="f8", time_to_live_s="f8")
+RESULT = record(
+    track="i4", head="i4", row="i4", label="i4", final="?", informs="?",
+    t="f8", belief="f8", plausibility="f8", conflict="f8", disagreement="f8",
+)  # fmt: skip
+
+
+@inlined
+def _absorb(
+    nodes: np.ndarray, memory: np.recarray, mean: np.ndarray, stored: np.ndarray,
+    t: float, mass: np.ndarray, look: np.ndarray, q: np.ndarray,
+) -> None:  # fmt: skip
+    """Add one look to a channel."""
+    distance = np.float32(0)
+    for feature in range(len(look)):
+        distance += (look[feature] - stored[feature]) ** 2
+    # Change is measured from the last wholly new look, so its total does not depend on the rate of rows.
+    if memory.looks > 0 and distance < 1:
+        new = max(distance - memory.progress, 0.0)
+        memory.progress += new
+    else:
+        new, memory.progress = 1.0, 0.0
+        for feature in range(len(look)):
+            stored[feature] = look[feature]
+    kept = np.exp2(-max(t - memory.t, 0.0) / memory.half_life_s) if memory.looks > 0 else 0.0
+    memory.looks = max(1.0, kept * memory.looks + new)
+    memory.t = t
+    # Even with nothing new, the past loses half its share in each half-life: this bounds recovery time.
+    share = max(new / memory.looks, 1 - kept)
+
+    commonality(nodes, mass, q)
+    ignorance = min(max(mass[0], MIN_IGNORANCE), 1.0)
+    gain = (1 - ignorance) / ignorance / max(1 - mass[0], 1e-300)
+    for node in range(1, len(nodes)):
+        if mass[node] > 0:
+            q[node] = np.log(1 + (q[node] - mass[0]) * gain)
+        else:
+            q[node] = q[nodes[node].parent] if nodes[node].parent else 0.0
+        mean[node] = (1 - share) * mean[node] + share * q[node]
+    log_odds = max(np.log(max(1 / ignorance - 1, 1e-300)), MIN_LOG_ODDS)
+    memory.familiarity = (1 - share) * memory.familiarity + share * log_odds
+
+
+@inlined
+def speak(nodes: np.ndarray, memory: np.recarray, mean: np.ndarray, t: float, q: np.ndarray) -> None:
+    """A channel's commonalities at time t."""
+    looks = memory.looks / (1 + (memory.looks - 1) * memory.correlation)
+    top = 0.0
+    for node in range(len(nodes)):
+        top = max(top, mean[node])
+    q[0] = np.exp(-looks * top)
+    for node in range(1, len(nodes)):
+        parent = nodes[node].parent
+        q[node] = q[parent] if mean[node] == mean[parent] else np.exp(looks * (mean[node] - top))
+    scale(q, 1 / total_mass(nodes, q))
+    # More looks say which class fits best, but never make an unfamiliar object familiar.
+    familiar = 1 / (1 + np.exp(-memory.familiarity))
+    discount(q, memory.reliability * min(1.0, familiar / max(1 - q[0], 1e-300)))
+    if t > memory.t:
+        kept = np.exp2((memory.t - t) / memory.half_life_s)
+        for node in range(len(nodes)):
+            q[node] **= kept
+        scale(q, 1 / total_mass(nodes, q))
+
+
+@inlined
+def is_heard(memory: np.recarray, t: float, time_to_live_s: float) -> bool:
+    return memory.looks > 0 and abs(t - memory.t) <= time_to_live_s
+
+
+@inlined
+def _gather(
+    nodes: np.ndarray, channels: np.ndarray, memories: np.ndarray, means: np.ndarray,
+    channel: int, t: float, time_to_live_s: float, q: np.ndarray, echoes: np.ndarray,
+) -> int:  # fmt: skip
+    """Put a track's independent sources in the first rows of q, and return their number."""
+    count = 0
+    while channel != NONE:
+        memory = memories[channel]
+        if is_heard(memory, t, time_to_live_s):
+            speak(nodes, memory, means[channel], t, q[count])
+            echoes[count], twin = memory.echoes, 0
+            while twin < count and (memory.echoes == NONE or echoes[twin] != memory.echoes):
+                twin += 1
+            if twin == count:
+                count += 1
+            else:  # the same echoes twice: each class keeps the stronger support, and nothing adds up
+                ratio = q[twin, 0] / q[count, 0]
+                for node in range(len(nodes)):
+                    q[twin, node] = max(q[twin, node], q[count, node] * ratio)
+                scale(q[twin], 1 / total_mass(nodes, q[twin]))
+        channel = channels[channel].next
+    return count
+
+
+@inlined
+def _declare(nodes: np.ndarray, belief: np.ndarray, held: int, declare: float, hold: float) -> int:
+    """The most specific node that passes. Both thresholds exceed a half, so such nodes form one chain."""
+    while held and belief[held] <= hold:
+        held = nodes[held].parent
+    for node in range(len(nodes) - 1, held, -1):
+        if belief[node] >= declare:
+            return node
+    return held
+
+
+@inlined
+def fuse(
+    nodes: np.ndarray,
+    policies: np.ndarray,
+    channels: np.ndarray,
+    memories: np.ndarray,
+    means: np.ndarray,
+    looks: np.ndarray,
+    verdicts: np.ndarray,
+    events: np.ndarray,
+    rows: np.ndarray,
+    weighings: np.ndarray,
+    mass: np.ndarray,
+    look: np.ndarray,
+    scratch: np.ndarray,
+    echoes: np.ndarray,
+    results: np.ndarray,
+    probability: np.ndarray,
+) -> int:
+    """Apply the events in order. Returns how many rows of `results` and `probability` were filled."""
+    policy, filled = policies[0], 0
+    fused, belief, plausibility, q = scratch[0], scratch[1], scratch[2], scratch[3:]
+    for event in events:
+        verdict = verdicts[event.track]
+        if event.row != NONE:
+            row = rows[event.row]
+            memory = memories[row.channel]
+            if row.new_track:
+                verdict.t, verdict.label = np.nan, 0
+            if row.fresh:
+                memory.looks = 0
+            if row.informs:
+                given = weighings[row.part]
+                memory.reliability, memory.correlation = given.reliability, given.correlation
+                memory.half_life_s, memory.echoes, memory.model = given.half_life_s, given.echoes, given.model
+                channel, number = row.channel, event.row
+                _absorb(nodes, memory, means[channel], looks[channel], row.t, mass[number], look[number], fused)
+            if not row.speaks:
+                continue
+            verdict.t = row.t
+
+        result = results[filled]
+        result.track, result.head, result.row, result.final = (
+            event.track,
+            event.head,
+            event.row,
+            event.row == NONE,
+        )
+        result.informs = event.row != NONE and rows[event.row].informs
+        result.t = event.t if np.isnan(verdict.t) else verdict.t
+        count = _gather(nodes, channels, memories, means, event.head, result.t, policy.time_to_live_s, q, echoes)
+        result.conflict = combine(nodes, q[:count], policy.rule, fused)
+        result.disagreement = disagreement(nodes, q[:count])
+        summarise(nodes, fused, belief, plausibility, probability[filled])
+        if result.conflict >= MAX_CONFLICT:
+            verdict.label = 0
+        else:
+            verdict.label = _declare(nodes, belief, verdict.label, policy.declare, policy.hold)
+        result.label = verdict.label
+        result.belief, result.plausibility = belief[verdict.label], plausibility[verdict.label]
+        filled += 1
+    return filled

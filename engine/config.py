@@ -1,0 +1,132 @@
+"""Every setting, declared once. Parsing, checks and the reference page all come from here."""
+
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, field, inspect
+
+from nctr.engine.errors import NctrError, suggest
+
+YEAR_S = 3.2e7
+
+
+class _Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class FusionConfig(_Section, frozen=True):
+    rule: Annotated[
+        Literal["dempster", "yager", "murphy"],
+        Meta(description="How a track's channels are combined: `dempster`, `yager` or `murphy`."),
+    ] = "dempster"
+    half_life_s: Annotated[
+        float, Meta(gt=0, le=YEAR_S, description="Evidence loses half its weight in this much event time.")
+    ] = 10.0
+    declare_belief: Annotated[
+        float, Meta(gt=0.5, le=1, description="A class is declared when its belief reaches this.")
+    ] = 0.75
+    hysteresis: Annotated[
+        float,
+        Meta(ge=0, le=0.5, description="A declared class is kept until it falls this far below, or to 0.5."),
+    ] = 0.1
+
+
+class TracksConfig(_Section, frozen=True):
+    time_to_live_s: Annotated[
+        float, Meta(gt=0, le=YEAR_S, description="A track ends when nothing has fed it for this long.")
+    ] = 60.0
+    max_tracks: Annotated[
+        int, Meta(ge=1, le=10**8, description="Beyond this many live tracks, the longest quiet one ends.")
+    ] = 200_000
+
+
+class SourceConfig(_Section, frozen=True):
+    reliability: Annotated[
+        float, Meta(ge=0, le=1, description="The share of this source's evidence that is believed.")
+    ] = 1.0
+    half_life_s: Annotated[
+        Annotated[float, Meta(gt=0, le=YEAR_S)] | None,
+        Meta(description="Replaces `fusion.half_life_s` for this source; raise it for a slow one."),
+    ] = None
+
+
+class ServiceConfig(_Section, frozen=True):
+    input: Annotated[str, Meta(description="Where sensors connect.")] = "tcp://127.0.0.1:7550"
+    output: Annotated[str, Meta(description="Where subscribers connect.")] = "tcp://127.0.0.1:7551"
+    metrics: Annotated[str, Meta(description="`HOST:PORT` of the HTTP server.")] = "127.0.0.1:7552"
+    max_wait_s: Annotated[
+        float, Meta(gt=0, le=YEAR_S, description="Rows that have queued for longer than this are shed.")
+    ] = 2.0
+    max_queue_mb: Annotated[
+        float, Meta(gt=0, le=1e6, description="Beyond this much queued input, the oldest rows are shed.")
+    ] = 256.0
+
+
+class Config(_Section, frozen=True):
+    models: Annotated[
+        list[str] | None,
+        Meta(description="Bundle folders, relative to this file. Unset, the shipped ones load."),
+    ] = None
+    classes: Annotated[
+        dict[str, list[str]], Meta(description="More of the class tree: each key lists its children.")
+    ] = field(default_factory=dict)
+    site: Annotated[
+        tuple[Annotated[float, Meta(ge=-90, le=90)], Annotated[float, Meta(ge=-180, le=360)]] | None,
+        Meta(description="The site's latitude and longitude in degrees. Intention is judged against it."),
+    ] = None
+    fusion: FusionConfig = field(default_factory=FusionConfig)
+    tracks: TracksConfig = field(default_factory=TracksConfig)
+    sources: dict[str, SourceConfig] = field(default_factory=dict)
+    service: ServiceConfig = field(default_factory=ServiceConfig)
+
+    @classmethod
+    def parse(cls, settings: dict[str, Any]) -> "Config":
+        """Check settings that are laid out as in the TOML file."""
+        _refuse_unknown_keys(settings, inspect.type_info(cls), "")
+        try:
+            return msgspec.convert(settings, cls)
+        except msgspec.ValidationError as error:
+            raise NctrError(str(error).replace("`$.", "`")) from None
+
+    @classmethod
+    def read(cls, path: str | Path) -> "Config":
+        path = Path(path)
+        try:
+            config = cls.parse(tomllib.loads(path.read_text("utf-8-sig")))
+        except ValueError as error:
+            raise NctrError(f"{path}: {error}") from None
+        if config.models is None:
+            return config
+        return msgspec.structs.replace(config, models=[str(path.parent / one) for one in config.models])
+
+
+def settings(section: Any = None, prefix: str = "") -> Iterator[tuple[str, Any, str]]:
+    """Each setting's dotted name, default and description."""
+    section = section or inspect.type_info(Config)
+    for one in section.fields:
+        if isinstance(one.type, inspect.StructType):
+            yield from settings(one.type, f"{prefix}{one.name}.")
+        elif isinstance(one.type, inspect.DictType):
+            yield from settings(one.type.value_type, f"{prefix}{one.name}.NAME.")
+        else:
+            default = None if one.default is msgspec.NODEFAULT else one.default
+            yield prefix + one.name, default, one.type.extra_json_schema["description"]
+
+
+def _refuse_unknown_keys(value: Any, declared: inspect.Type, prefix: str) -> None:
+    if not isinstance(value, dict):
+        return
+    if isinstance(declared, inspect.DictType):
+        for key, inner in value.items():
+            _refuse_unknown_keys(inner, declared.value_type, f"{prefix}{key}.")
+    elif isinstance(declared, inspect.StructType):
+        fields = {one.name: one.type for one in declared.fields}
+        for key, inner in value.items():
+            if key not in fields:
+                elsewhere = [name for name, _, _ in settings() if name.endswith(f".{key}")]
+                hint = f"did you mean {elsewhere[0]!r}?" if elsewhere else suggest(key, fields)
+                raise NctrError(f"unknown key {prefix + key!r}; {hint}")
+            _refuse_unknown_keys(inner, fields[key], f"{prefix}{key}.")

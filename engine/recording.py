@@ -1,0 +1,136 @@
+"""Recordings: the applied sequence in an MCAP file. docs/files.md gives the records."""
+
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from mcap.exceptions import EndOfFile
+from mcap.reader import NonSeekingReader
+from mcap.writer import CompressionType, Writer
+
+from nctr.engine import wire
+from nctr.engine.block import Batch, Block
+from nctr.engine.bundle import Bundle
+from nctr.engine.config import Config
+from nctr.engine.errors import NctrError
+from nctr.engine.tree import ClassTree
+from nctr.engine.wire import Array
+
+FORMAT = 1
+
+
+class Setup(NamedTuple):
+    """What the rows after it were applied to: the first one starts an engine, and a later one is a reload."""
+
+    config: Config
+    bundles: list[Bundle]
+
+
+class _StoredBundle(msgspec.Struct):
+    name: str
+    manifest: bytes
+    onnx: bytes
+
+
+class _SetupRecord(msgspec.Struct):
+    format: int
+    config: dict[str, Any]
+    bundles: list[_StoredBundle]
+
+
+class _StoredBlock(msgspec.Struct):
+    kind: str
+    source: str
+    track: list[str]
+    t: list[float]
+    columns: dict[str, Array]
+    meta: dict[str, Any]
+
+
+class _RowsRecord(msgspec.Struct):
+    blocks: list[_StoredBlock]
+    order: list[int] | None
+
+
+class Recorder:
+    def __init__(self, path: Path) -> None:
+        try:
+            self._file = path.open("xb")
+        except FileExistsError:
+            raise NctrError(f"{path} exists, and a recording never overwrites a file") from None
+        # Sensor data is mostly noise, which does not compress.
+        self._writer = Writer(self._file, compression=CompressionType.NONE)
+        self._writer.start(profile="nctr", library="nctr")
+        self._channels = {topic: self._writer.register_channel(topic, "msgpack", 0) for topic in ("setup", "rows")}
+
+    def setup(self, config: Config, tree: ClassTree, bundles: list[Bundle]) -> None:
+        """The settings that bear on results, the whole class tree, and the bundles themselves."""
+        settings = msgspec.to_builtins(config) | {"classes": tree.table()}
+        del settings["models"], settings["service"]
+        stored = [_StoredBundle(bundle.name, bundle.manifest_json(), bundle.onnx) for bundle in bundles]
+        self._write("setup", _SetupRecord(FORMAT, settings, stored))
+
+    def rows(self, batch: Batch) -> None:
+        blocks = [_StoredBlock(block.kind, **wire.block_fields(block)) for block in batch.blocks]
+        self._write("rows", _RowsRecord(blocks, None if batch.order is None else batch.order.tolist()))
+
+    def flush(self) -> None:
+        self._writer.flush()
+
+    def close(self) -> None:
+        with self._file:
+            self._writer.finish()
+
+    def _write(self, topic: str, record: msgspec.Struct) -> None:
+        now = time.time_ns()
+        self._writer.add_message(self._channels[topic], now, wire.encode(record), now)
+
+
+def read_recording(path: Path, warn: Callable[[str], None]) -> Iterator[Setup | Batch]:
+    """The records in their order. A cut or damaged file is read up to the damage, and `warn` is told."""
+    foreign = NctrError(f"{path} is not an nctr recording, or was cut before its first record")
+    count = 0
+    with path.open("rb") as file:
+        messages = NonSeekingReader(file, validate_crcs=True).iter_messages(log_time_order=False)
+        while True:
+            try:
+                _, channel, message = next(messages)
+            except StopIteration:
+                break
+            except Exception as error:  # damage can surface as anything, from a bad checksum to MemoryError
+                cause = "it was not closed" if isinstance(error, EndOfFile) else f"it is damaged ({error})"
+                if count:
+                    warn(f"{path}: read up to record {count}, where {cause}")
+                break
+            if not count and channel.topic != "setup":
+                raise foreign
+            count += 1
+            try:
+                yield _parse(channel.topic, message.data)
+            except (NctrError, *wire.DECODE_ERRORS) as error:
+                raise NctrError(f"{path}: record {count}: {error}") from None
+    if not count:
+        raise foreign
+
+
+def _parse(topic: str, data: bytes) -> Setup | Batch:
+    if topic == "setup":
+        setup = msgspec.msgpack.decode(data, type=_SetupRecord)
+        if setup.format != FORMAT:
+            raise NctrError(f"the format is {setup.format}, and this nctr reads {FORMAT}")
+        bundles = [Bundle.parse(one.name, one.manifest, one.onnx) for one in setup.bundles]
+        return Setup(Config.parse(setup.config), bundles)
+    if topic != "rows":
+        raise NctrError(f"this nctr cannot apply a {topic!r} record")
+    record = msgspec.msgpack.decode(data, type=_RowsRecord)
+    blocks = [
+        Block(one.kind, one.source, one.track, one.t, {k: v.numpy() for k, v in one.columns.items()}, one.meta)
+        for one in record.blocks
+    ]
+    batch = Batch(blocks, None if record.order is None else np.array(record.order, int))
+    if batch.order is not None and not np.array_equal(np.sort(batch.order), Batch(blocks).block_numbers()):
+        raise NctrError("its order does not match its blocks")
+    return batch

@@ -1,0 +1,91 @@
+"""Health, metrics and track state over HTTP."""
+
+import socket
+import socketserver
+import threading
+from collections.abc import Iterable
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import Any, Protocol
+from urllib.parse import unquote, urlsplit
+
+import msgspec
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import Metric
+
+from nctr.engine.errors import NctrError
+
+
+class Watched(Protocol):
+    @property
+    def ready(self) -> bool: ...
+    @property
+    def healthy(self) -> bool: ...
+    def collect(self) -> Iterable[Metric]: ...
+    def tracks(self) -> list[dict[str, Any]]: ...
+    def explain(self, track: str) -> dict[str, Any]: ...
+
+
+class HttpServer(socketserver.ThreadingTCPServer):
+    """Not http.server's own class, which looks its host up in the DNS."""
+
+    allow_reuse_address = daemon_threads = True
+
+    def __init__(self, address: str, watched: Watched) -> None:
+        host, _, port = address.rpartition(":")
+        if not host or not port.isdecimal() or int(port) > 65535:
+            raise NctrError(f"the metrics address {address!r} is not HOST:PORT, such as 127.0.0.1:7552")
+        self.address_family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+        try:
+            super().__init__((host.strip("[]"), int(port)), _Handler)
+        except OSError as error:
+            raise NctrError(f"cannot serve metrics on {address}: {error.strerror}") from None
+        self.address, self.watched = f"{host}:{self.server_address[1]}", watched
+        threading.Thread(target=self.serve_forever, args=(0.1,), name="http", daemon=True).start()
+
+    def close(self) -> None:
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """A client that hangs up is not news, and a traceback would break the JSON log."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: HttpServer
+    timeout = 10
+
+    def do_GET(self) -> None:
+        watched, path = self.server.watched, urlsplit(self.path).path
+        if path == "/healthz":
+            self._status(watched.healthy, "stuck")
+        elif path == "/readyz" or not watched.ready:
+            self._status(watched.ready, "not ready")
+        elif path == "/metrics":
+            self._reply(HTTPStatus.OK, generate_latest(watched), CONTENT_TYPE_PLAIN_0_0_4)
+        elif path in ("/tracks", "/tracks/"):
+            self._json(HTTPStatus.OK, watched.tracks())
+        elif path.startswith("/tracks/"):
+            try:
+                self._json(HTTPStatus.OK, watched.explain(unquote(path.removeprefix("/tracks/"))))
+            except KeyError as error:
+                self._json(HTTPStatus.NOT_FOUND, {"error": error.args[0]})
+        else:
+            self._json(HTTPStatus.NOT_FOUND, {"error": "try /metrics, /healthz, /readyz, /tracks or /tracks/ID"})
+
+    def _status(self, good: bool, otherwise: str) -> None:
+        self._json(HTTPStatus.OK if good else HTTPStatus.SERVICE_UNAVAILABLE, {"status": "ok" if good else otherwise})
+
+    def _json(self, status: HTTPStatus, value: object) -> None:
+        self._reply(status, msgspec.json.encode(value) + b"\n", "application/json")
+
+    def _reply(self, status: HTTPStatus, body: bytes, content_type: str) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("X-Content-Type-Options", "nosniff")
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Scrapes are not logged."""

@@ -1,0 +1,61 @@
+"""Slow work on a thread of its own, so that it delays no other recognizer."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Collection
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+from nctr.engine.block import Block
+
+MAX_JOBS = 256  # beyond this many waiting, the oldest is shed
+
+
+class _Job(NamedTuple):
+    track: str
+    work: Callable[[], Block]
+    future: Future[Block]
+
+
+class Lane:
+    def __init__(self, on_failure: Callable[[Exception], None]) -> None:
+        self.counts = Counter(done=0, shed=0, failed=0)
+        self._on_failure = on_failure
+        self._thread = ThreadPoolExecutor(1, "lane")
+        self._jobs: deque[_Job] = deque()
+
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    def submit(self, track: str, work: Callable[[], Block]) -> None:
+        self._jobs.append(_Job(track, work, self._thread.submit(work)))
+        if len(self._jobs) > MAX_JOBS and (oldest := next((j for j in self._jobs if j.future.cancel()), None)):
+            self._jobs.remove(oldest)
+            self.counts["shed"] += 1
+
+    def finished(self) -> list[Block]:
+        """The blocks of the work that is done, in the order in which it was given."""
+        done = []
+        while self._jobs and self._jobs[0].future.done():
+            done.append(self._jobs.popleft())
+        return self._blocks(done)
+
+    def finish(self, tracks: Collection[str] | None = None) -> list[Block]:
+        """Do now what is waiting for these tracks, or for all, since they are about to end."""
+        due = [job for job in self._jobs if tracks is None or job.track in tracks]
+        for job in due:
+            self._jobs.remove(job)
+        return self._blocks(due)
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    def _blocks(self, jobs: list[_Job]) -> list[Block]:
+        blocks = []
+        for job in jobs:
+            try:
+                blocks.append(job.work() if job.future.cancel() else job.future.result())
+                self.counts["done"] += 1
+            except Exception as error:  # one job's failure must not stop the service
+                self.counts["failed"] += 1
+                self._on_failure(error)
+        return blocks
