@@ -1,0 +1,1 @@
+"""Readers and writers of files. `inputs` picks a reader by a file's suffix."""

@@ -1,0 +1,45 @@
+"""What the user says about files, and what is assumed where neither they nor the file does."""
+
+import sys
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from nctr.engine.errors import NctrError
+
+# Keys that show what kind of rows a file holds. The meta keys are never columns, whatever their size.
+_COLUMNS = {"evidence": ("mass",), "kinematics": ("lat_deg", "east_m"), "hrrp": ("aspect_deg",)}
+_META = {
+    "pulses": ("waveform", "f0_hz", "bandwidth_hz", "prf_hz", "sample_rate_hz", "pulse_s", "sweep"),
+    "ir": ("band_um", "rate_hz"),
+    "hrrp": ("cell_m", "scale"),
+    "evidence": ("classes",),
+    "kinematics": ("frequency_hz",),
+}
+META_KEYS = frozenset(key for keys in _META.values() for key in keys)
+
+
+def _to_stderr(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    kind: str | None = None
+    var: str | None = None  # the array that holds the observations
+    transpose: bool = False
+    meta: dict[str, Any] = field(default_factory=dict)  # replaces the file's own
+    model_kind: str | None = None  # what a sole model reads
+    warn: Callable[[str], None] = _to_stderr
+
+    def kind_of(self, keys: Collection[str]) -> str:
+        """The kind of rows that do not name one."""
+        if self.kind:
+            return self.kind
+        tables = (_COLUMNS, _META)
+        shown = {kind for table in tables for kind, signs in table.items() if any(key in keys for key in signs)}
+        if len(shown) == 1:
+            return shown.pop()
+        if self.model_kind and (not shown or self.model_kind in shown):
+            return self.model_kind
+        raise NctrError("it does not say what kind of rows it holds; add --kind, such as --kind hrrp")

@@ -1,0 +1,48 @@
+"""Files sent to a running engine, at their own pace."""
+
+import time
+from collections.abc import Iterable
+
+import numpy as np
+
+from nctr.adapters.files.inputs import open_tracks, row_times
+from nctr.adapters.sensor import Sensor
+from nctr.engine.block import END, Batch, Block
+from nctr.engine.errors import NctrError
+
+MAX_PAUSE_S = 30.0  # of event time: a wild time must not stall a file for ever
+
+
+def send(batches: Iterable[Batch], sensor: Sensor, speed: float, end: bool = True) -> int:
+    """Publish rows `speed` times as fast as their times say; at 0, at once. Returns their number.
+
+    With `end`, the tracks that are still open are then ended.
+    """
+    tracks: dict[str, str] = {}
+    start, latest, elapsed_s = time.monotonic(), np.nan, 0.0
+    for batch in batches:
+        open_tracks(batch, tracks)
+        clock = np.fmax.accumulate(np.append(latest, np.where(np.isinf(t := row_times(batch)), np.nan, t)))
+        event_s = elapsed_s + np.cumsum(np.nan_to_num(np.diff(clock)).clip(max=MAX_PAUSE_S))
+        latest, elapsed_s = clock[-1], event_s[-1] if len(batch) else elapsed_s
+        due = start + (event_s / speed if speed else 0 * event_s)
+
+        # A message holds a run of one block's rows that are due, so that the order stays as it is.
+        order, done, row = batch.block_numbers(), [0] * len(batch.blocks), 0
+        run_ends = np.append(np.flatnonzero(np.diff(order)) + 1, len(order))
+        while row < len(order):
+            time.sleep(max(0.0, due[row] - time.monotonic()))
+            stop = min(np.searchsorted(due, time.monotonic(), "right"), run_ends[run_ends.searchsorted(row, "right")])
+            number, count = order[row], max(1, int(stop - row))
+            _deliver(sensor, batch.blocks[number].take(slice(done[number], done[number] + count)))
+            done[number] += count
+            row += count
+    rows = sensor.rows_sent
+    if end and tracks:
+        _deliver(sensor, Block(END, next(iter(tracks.values())), sorted(tracks)))
+    return rows
+
+
+def _deliver(sensor: Sensor, block: Block) -> None:
+    if not sensor.send_block(block):
+        raise NctrError(f"the engine at {sensor.endpoint} has stopped taking rows")

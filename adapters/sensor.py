@@ -1,0 +1,93 @@
+"""Publish observations to a running engine, with every row accounted for."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any, Self
+
+import zmq
+
+from nctr.engine import sockets, wire
+from nctr.engine.block import END, MAX_NAME, Block
+from nctr.engine.config import ServiceConfig
+from nctr.engine.errors import NctrError
+
+_NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
+
+
+class Sensor:
+    """A connection for one source, or through `send_block` for many. One thread may use it at a time.
+
+    It waits up to `timeout_s` for the engine, so that the first row is not lost. After that a full queue
+    drops rows and counts them in `rows_dropped`, unless `wait` asks to wait up to `timeout_s` for room.
+    """
+
+    def __init__(
+        self,
+        source: str = "sensor",
+        endpoint: str = ServiceConfig().input,
+        *,
+        timeout_s: float = 30.0,
+        wait: bool = False,
+    ) -> None:
+        self.source, self.endpoint = source, endpoint
+        self.rows_sent = self.rows_dropped = 0  # the dropped ones are among the sent
+        self._sent: dict[str, list[int]] = {}  # each source's messages and rows
+        self._flags = 0 if wait else _NOBLOCK
+        self._context = zmq.Context()
+        self._socket = sockets.new_socket(self._context, zmq.XPUB)
+        self._socket.xpub_nodrop, self._socket.sndtimeo = 1, round(timeout_s * 1000)
+        try:
+            sockets.connect(self._socket, endpoint)
+            if not self._socket.poll(round(timeout_s * 1000)):  # the engine's subscription
+                raise NctrError(f"no engine answered at {endpoint} in {timeout_s:g} s; is `nctr run` running?")
+        except BaseException:
+            self._context.destroy(linger=0)
+            raise
+
+    def send(self, kind: str, track: Any, t: Any, meta: Mapping[str, Any] | None = None, **columns: Any) -> bool:
+        """Send rows, as `Block` takes them. Returns whether all of them were queued."""
+        return self.send_block(Block(kind, self.source, track, t, columns, meta))
+
+    def end(self, track: Any) -> bool:
+        """Say that the tracker has dropped one track or several."""
+        return self.send_block(Block(END, self.source, track))
+
+    def heartbeat(self) -> None:
+        """Send no rows. From this the engine learns of a loss at the end of a burst."""
+        for source in list(self._sent):
+            self.send_block(Block(END, source, []))
+
+    def send_block(self, block: Block) -> bool:
+        if len(block.source) > MAX_NAME:
+            raise NctrError(f"a source's name is longer than {MAX_NAME} characters")
+        sent, rows = self._sent.setdefault(block.source, [0, 0]), len(block)
+        payload = wire.encode(
+            {"v": wire.VERSION, "seq": sent[0], "rows_sent": sent[1] + rows, **wire.block_fields(block)}
+        )
+        if len(payload) > wire.MAX_MESSAGE_BYTES or rows > wire.MAX_MESSAGE_ROWS:
+            if rows <= 1:
+                raise NctrError(f"one row is larger than a message may be, {wire.MAX_MESSAGE_BYTES} bytes")
+            return self.send_block(block.take(slice(rows // 2))) & self.send_block(block.take(slice(rows // 2, None)))
+        sent[:] = sent[0] + 1, sent[1] + rows
+        self.rows_sent += rows
+        try:
+            self._socket.send(wire.topic(block.kind), self._flags | _MORE)
+            self._socket.send(payload, self._flags)
+        except zmq.Again:
+            self.rows_dropped += rows
+            return False
+        return True
+
+    def close(self) -> None:
+        """Give what is queued a few seconds to leave."""
+        if not self._socket.closed:
+            self._flags, self._socket.sndtimeo = 0, sockets.LINGER_MS
+            with contextlib.closing(self._socket):
+                self.heartbeat()
+            self._context.term()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
