@@ -1,0 +1,59 @@
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from nctr.tools.cli import main
+from nctr.tools.local import LocalService
+from nctr.tools.simulators import hrrp, midcourse
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def serve():
+    """Starts `nctr run` with the given arguments on free loopback ports."""
+    with ExitStack() as stack:
+        yield lambda *arguments: stack.enter_context(LocalService(*arguments))
+
+
+@pytest.fixture
+def cli(capfd):
+    """Runs the command in this process, checks its exit status, and returns what it printed."""
+
+    def run(*arguments, status=0):
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as exit:
+            main(list(map(str, arguments)))
+        printed = capfd.readouterr()
+        assert exit.value.code == status, printed.err
+        return printed
+
+    return run
+
+
+@pytest.fixture
+def refused(cli):
+    """Runs a command that must fail with one line, and returns that line."""
+
+    def run(*arguments, status=1):
+        printed = cli(*arguments, status=status)
+        (line,) = [line for line in printed.err.splitlines() if not line.startswith("warning: ")]
+        assert line.startswith("error: ")
+        return line
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def simulated():
+    """Four tracks of each midcourse class, of 20 profiles each at 20 dB."""
+    rng = np.random.default_rng(7)
+    return hrrp.noisy(hrrp.clean_tracks(midcourse.CLASSES, 4, 20, rng), (20, 20), rng)

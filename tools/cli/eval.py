@@ -1,0 +1,68 @@
+import dataclasses
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from nctr.adapters.files.options import ReadOptions
+from nctr.tools.cli import options
+
+if TYPE_CHECKING:
+    from nctr.engine.config import Config
+
+MAX_MATRIX = 30  # classes; beyond this the confusion matrix is only in the JSON
+
+
+@click.command("eval")
+@click.argument("bundle", metavar="DIR", type=options.FOLDER)
+@click.option("--data", type=options.FILE, required=True, help="A labelled data set that it was not trained on.")
+@click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
+@options.config
+@options.reading
+def command(bundle: Path, data: Path, as_json: bool, config: "Config | None", read: ReadOptions) -> None:
+    """Score a bundle by row and by track."""
+    from nctr.adapters.files.arrays import read_data_set
+    from nctr.engine.bundle import Bundle
+    from nctr.engine.recognizers import recognizer_class
+    from nctr.tools.evaluation import evaluate
+
+    loaded = Bundle.read(bundle)
+    read = dataclasses.replace(read, model_kind=recognizer_class(loaded.manifest.recognizer).kind)
+    report = evaluate(loaded, read_data_set(data, read), config)
+    if report["rows_skipped"]:
+        read.warn(f"{report['rows_skipped']:,} rows were rejected, late or duplicate, and are not scored")
+    if "outside" in report:
+        read.warn(f"not classes of the model, and scored apart: {', '.join(report['outside']['labels'])}")
+    if as_json:
+        print(json.dumps(report, indent=1))
+    else:
+        _show(report)
+
+
+def _show(report: dict[str, Any]) -> None:
+    from nctr.tools.terminal import show, table
+
+    scores = [
+        [
+            f"{report[count]:,} {count}",
+            *(f"{report[by + key]:.1%}" for key in ("accuracy", "mean_confidence", "calibration_error")),
+        ]
+        for count, by in (("rows", ""), ("tracks", "track_"))
+    ]
+    ends = [f"{report[key]:.1%}" for key in ("declared_right", "declared_parent", "declared_wrong", "undeclared")]
+    wait = "never" if report["time_to_declare_s"] is None else f"{report['time_to_declare_s']:.2f} s"
+    show(
+        table(["", "accuracy", "mean confidence", "calibration error"], scores, "The likeliest class"),
+        table(
+            ["right", "a parent", "wrong", "unknown", "median time to right"],
+            [[*ends, wait]],
+            "Final labels",
+            0,
+        ),
+    )
+    confusion = report["confusion"]
+    if len(leaves := list(next(iter(confusion.values())))) <= MAX_MATRIX:
+        show(table(["truth", *leaves], [[name, *row.values()] for name, row in confusion.items()], "Rows"))
+    if "outside" in report:
+        show(table(["final label", "tracks"], report["outside"]["tracks_ending_as"].items(), "Other classes"))

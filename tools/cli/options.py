@@ -1,0 +1,110 @@
+"""Options that several commands share."""
+
+import functools
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nctr.adapters.files.options import ReadOptions
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(path_type=Path)
+
+seed = click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="The same seed gives the same result.")
+
+
+def _read_config(context: click.Context, parameter: click.Parameter, path: Path | None) -> Any:
+    from nctr.engine.config import Config
+
+    return path and Config.read(path)
+
+
+config = click.option("--config", type=FILE, callback=_read_config, help="Settings in a TOML file.")
+
+
+def engine(function: Callable[..., None]) -> Callable[..., None]:
+    """The options of whatever runs the core, passed on as `config` and as `overrides` of its settings."""
+
+    @click.option("--model", "models", type=FOLDER, multiple=True, help="A bundle; repeatable. Only those given load.")
+    @click.option("--site", metavar="LAT,LON", help="The site in degrees, against which intention is judged.")
+    @config
+    @functools.wraps(function)
+    def command(models: tuple[Path, ...], site: str | None, **others: Any) -> None:
+        overrides: dict[str, Any] = {"models": list(map(str, models))} if models else {}
+        if site:
+            overrides["site"] = _parse_site(site)
+        function(overrides=overrides, **others)
+
+    return command
+
+
+def _parse_site(text: str) -> tuple[float, float] | None:
+    from nctr.engine.config import Config
+
+    try:
+        return Config.parse({"site": [float(part) for part in text.split(",")]}).site
+    except ValueError:
+        raise click.BadParameter(
+            f"{text!r} is not LAT,LON in degrees, such as 51.5,-0.5", param_hint="--site"
+        ) from None
+
+
+def _parse_meta(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    meta = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not equals or not key.strip():
+            raise click.BadParameter(f"{pair!r} is not META=VALUE")
+        values = [_value(part.strip()) for part in text.strip().strip("[]").split(",")]
+        meta[key.strip().lower()] = values if len(values) > 1 or key.strip().lower() == "classes" else values[0]
+    return meta
+
+
+def _value(text: str) -> Any:
+    for parse in (json.loads, float):
+        try:
+            return parse(text)
+        except ValueError:
+            pass
+    return text
+
+
+def reading(function: Callable[..., None]) -> Callable[..., None]:
+    """The options of whatever reads files, passed on as `read`."""
+
+    @click.option("--kind", help="What the rows are, such as hrrp, where the file does not say.")
+    @click.option("--var", metavar="NAME", help="The array that holds the observations.")
+    @click.option("--transpose", is_flag=True, help="The file's observations are its columns.")
+    @click.option("--set", "meta", metavar="META=VALUE", multiple=True, callback=_parse_meta, help="Repeatable.")
+    @functools.wraps(function)
+    def command(kind: str | None, var: str | None, transpose: bool, meta: dict[str, Any], **others: Any) -> None:
+        from nctr.tools.terminal import note
+
+        def warn(message: str) -> None:
+            note(f"warning: {message}")
+
+        function(read=ReadOptions(kind and kind.lower().rstrip("/"), var, transpose, meta, warn=warn), **others)
+
+    return command
+
+
+def training(function: Callable[..., None]) -> Callable[..., None]:
+    """The options of every `nctr train`: `data`, `out`, `seed`, `parents` (the configured classes) and `read`."""
+
+    @click.option("--data", type=FILE, help="A labelled data set.  [default: the simulator]")
+    @click.option("--out", type=FOLDER, required=True, metavar="DIR", help="The bundle's folder.")
+    @click.option("--config", type=FILE, callback=_read_config, help="Its [classes] give the labels' parents.")
+    @seed
+    @reading
+    @functools.wraps(function)
+    def command(config: Any, **others: Any) -> None:
+        function(parents=config.classes if config else None, **others)
+
+    return command
+
+
+resume = click.option("--resume", is_flag=True, help="Go on from where the same command was interrupted.")

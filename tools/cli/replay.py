@@ -1,0 +1,68 @@
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from nctr.adapters.files.options import ReadOptions
+from nctr.engine.errors import NctrError
+from nctr.tools.cli import options
+
+if TYPE_CHECKING:
+    from nctr.adapters.replay import Replay
+    from nctr.engine.config import Config
+    from nctr.engine.results import Results
+
+MAX_WARNINGS = 20
+
+
+@click.command("replay")
+@click.argument("files", nargs=-1, required=True, type=options.FILE)
+@click.option("--out", type=options.NEW_FILE, help="A .jsonl or .csv file.  [default: JSON lines on stdout]")
+@options.engine
+@options.reading
+def command(
+    files: tuple[Path, ...],
+    out: Path | None,
+    overrides: dict,
+    config: "Config | None",
+    read: ReadOptions,
+) -> None:
+    """Put files or a recording through the core, as fast as it goes."""
+    from nctr.adapters.files.outputs import json_lines, require_other_file, write_results
+    from nctr.adapters.replay import Replay
+
+    if out:
+        require_other_file(out, files)
+    stream = _reported(Replay(files, read, config, **overrides), read)
+    if out:
+        write_results(out, stream)
+    else:
+        sys.stdout.buffer.writelines(map(json_lines, stream))
+        sys.stdout.flush()
+
+
+def _reported(replay: "Replay", read: ReadOptions) -> Iterator["Results"]:
+    """The results, and then a word on what became of the rows. If all were rejected, that is an error."""
+    from nctr.tools.terminal import note
+
+    causes: Counter[str] = Counter()
+    tracks = 0
+    for results in replay:
+        for notice in results.notices:
+            read.warn(notice)
+        for one in results.rejected:
+            causes[f"{one.source}: {one.message}"] += one.rows
+        tracks += int(results.final.sum())
+        yield results
+    outcomes: Counter[str] = Counter()
+    for (_, outcome), rows in replay.engine.observations.items():
+        outcomes[outcome] += rows
+    if causes and not outcomes["processed"]:
+        raise NctrError(f"every row was rejected: {causes.most_common(1)[0][0]}")
+    for cause, rows in causes.most_common(MAX_WARNINGS):
+        read.warn(f"{rows:,} rejected from {cause}")
+    counts = ", ".join(f"{rows:,} {outcome}" for outcome, rows in outcomes.most_common() if rows)
+    note(f"rows: {counts or 'none'}; tracks: {tracks:,}")

@@ -1,0 +1,60 @@
+"""Calibration for any HRRP model, trained here or elsewhere."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nctr.engine.block import Block
+from nctr.engine.bundle import Calibration
+from nctr.engine.masses import Scores
+from nctr.engine.recognizers.hrrp import Accepts, Preprocessing, model_inputs
+from nctr.engine.recognizers.profiles import amplitude, prepare
+from nctr.engine.tree import ClassTree
+from nctr.tools.simulators import hrrp as simulator
+from nctr.tools.training.calibration import HeldOut, calibrate
+
+REPEAT_NOISE = 0.01  # of the peak: a profile sent again with this much noise is the same look
+
+
+def calibrated(
+    tree: ClassTree,
+    classes: list[str],
+    trials: Sequence[tuple[Callable[[dict[str, np.ndarray]], np.ndarray], Block, np.ndarray]],
+    accepts: Accepts,
+    preprocessing: Preprocessing,
+    outsiders: Callable[[int, np.random.Generator], np.ndarray],
+    rng: np.random.Generator,
+) -> tuple[Calibration, dict[str, Any]]:
+    """Calibrate on trials: a model, accepted rows that it has not seen, and their labels. Also scores them."""
+
+    def scores(model: Callable[[dict[str, np.ndarray]], np.ndarray], block: Block) -> Scores:
+        inputs, prepared = model_inputs(block, accepts, preprocessing)
+        return Scores(model(inputs), prepared.look, prepared.cues, block.columns.get("aspect_deg"))
+
+    known, outside, repeated = [], [], []
+    for model, block, _ in trials:
+        known.append(scores(model, block))
+        strangers = block.take(rng.integers(len(block), size=2000 // len(trials)))
+        strangers.columns["x"] = outsiders(len(strangers), rng)
+        if block.meta["scale"] == "db":
+            strangers.columns["x"] = 20 * np.log10(strangers.columns["x"] + 1e-6)
+        outside.append(scores(model, strangers))
+        x = amplitude(block.columns["x"], block.meta["scale"])
+        x += REPEAT_NOISE * x.max(axis=1, keepdims=True) * rng.standard_normal(x.shape, np.float32)
+        repeated.append(prepare(np.abs(x), accepts.cells).look)
+    track = [f"{number}/{one}" for number, (_, block, _) in enumerate(trials) for one in block.track]
+    label, t = (
+        np.concatenate([trial[2] for trial in trials]),
+        np.concatenate([trial[1].t for trial in trials]),
+    )
+    held_out = HeldOut(Scores.joined(known), label, track, t)
+    calibration = calibrate(tree, classes, held_out, Scores.joined(outside), np.vstack(repeated))
+    return calibration, held_out.summary(classes)
+
+
+def reference_inputs(accepts: Accepts, preprocessing: Preprocessing) -> dict[str, np.ndarray]:
+    """Made-up rows, so that a bundle holds none of its owner's data."""
+    x = simulator.outsiders(3, accepts.cells, np.random.default_rng(0))
+    block = Block("hrrp", "", "", 0, {"x": x, "aspect_deg": [0, 100, 200]}, {"scale": "linear", "stretch": 1})
+    return model_inputs(block, accepts, preprocessing)[0]
