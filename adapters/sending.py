@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from nctr.adapters.files.inputs import open_tracks, row_times
+from nctr.adapters.files.ordering import row_times
 from nctr.adapters.sensor import Sensor
 from nctr.engine.block import END, Batch, Block
 from nctr.engine.errors import NctrError
@@ -21,7 +21,7 @@ def send(batches: Iterable[Batch], sensor: Sensor, speed: float, end: bool = Tru
     tracks: dict[str, str] = {}
     start, latest, elapsed_s = time.monotonic(), np.nan, 0.0
     for batch in batches:
-        open_tracks(batch, tracks)
+        _note_open(batch, tracks)
         clock = np.fmax.accumulate(np.append(latest, np.where(np.isinf(t := row_times(batch)), np.nan, t)))
         event_s = elapsed_s + np.cumsum(np.nan_to_num(np.diff(clock)).clip(max=MAX_PAUSE_S))
         latest, elapsed_s = clock[-1], event_s[-1] if len(batch) else elapsed_s
@@ -41,6 +41,17 @@ def send(batches: Iterable[Batch], sensor: Sensor, speed: float, end: bool = Tru
     if end and tracks:
         _deliver(sensor, Block(END, next(iter(tracks.values())), sorted(tracks)))
     return rows
+
+
+def _note_open(batch: Batch, tracks: dict[str, str]) -> None:
+    """Keep `tracks` up to date with the tracks that have not ended, and a source of each."""
+    rows = [iter(block.track) for block in batch.blocks]
+    for number in batch.block_numbers().tolist():
+        block, track = batch.blocks[number], next(rows[number])
+        if block.kind == END:
+            tracks.pop(track, None)
+        else:
+            tracks[track] = block.source
 
 
 def _deliver(sensor: Sensor, block: Block) -> None:

@@ -268,7 +268,9 @@ class Engine:
         if isinstance(found, Observed):
             return found
         if self.lane is None and found:
-            return Observed(Scores.joined(job.run() for job in found), np.array([job.row for job in found]))
+            scores = [job.run() for job in found]
+            due = np.repeat([job.row for job in found], [len(one.logits) for one in scores])
+            return Observed(Scores.joined(scores), due) if len(due) else None
         for job in found:
             assert self.lane is not None
             track, t = block.track[job.row], block.t[job.row]
@@ -279,4 +281,5 @@ class Engine:
 def _finish(run: Callable[[], Scores], track: str, t: float, stream: Stream, model: Loaded, names: list[str]) -> Block:
     """Do slow work. The block says all that is needed to apply it, whatever models are loaded by then."""
     meta = {"kind": stream.kind, "band": stream.band, "classes": names, "trust": list(model.trust)}
-    return Block(LANE, stream.source, track, t, model.masses(run())._asdict(), meta)
+    evidence = model.masses(run())
+    return Block(LANE, stream.source, [track] * len(evidence.mass), t, evidence._asdict(), meta)

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from nctr.adapters.files.arrays import DataSet
-from nctr.adapters.files.inputs import BATCH_ROWS, data_set_batch, in_time_order
+from nctr.adapters.files.datasets import DataSet, data_set_batch
+from nctr.adapters.files.inputs import BATCH_ROWS
+from nctr.adapters.files.ordering import in_time_order
 from nctr.engine.bundle import Bundle
 from nctr.engine.config import Config
 from nctr.engine.core import Engine

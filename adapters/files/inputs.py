@@ -1,104 +1,87 @@
-"""Any readable files, as one sequence of batches."""
+"""Any readable files, as one data set or as one sequence of batches. A file's suffix picks its reader."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from nctr.adapters.files import arrays
+from nctr.adapters.files import containers, spreadsheets
+from nctr.adapters.files.arrays import ArrayFile
+from nctr.adapters.files.datasets import DataSet, data_set_batch
 from nctr.adapters.files.observations import read_observations
 from nctr.adapters.files.options import ReadOptions
-from nctr.engine.block import END, LANE, Batch, Block
+from nctr.adapters.files.ordering import Keyed, Piece, merged, spooled
+from nctr.engine.block import END, LANE, Batch
 from nctr.engine.errors import NctrError
-from nctr.engine.recording import Setup, read_recording
+from nctr.engine.recording import read_recording
 
 BATCH_ROWS = 1024
-SUFFIXES = (*arrays.SUFFIXES, ".jsonl", ".mcap")
+SUFFIXES = (*containers.SUFFIXES, *spreadsheets.SUFFIXES, ".jsonl", ".mcap")
 
 
 def is_recording(path: Path) -> bool:
     return path.suffix.lower() == ".mcap"
 
 
-def read_batches(paths: Sequence[Path], options: ReadOptions) -> Iterator[Batch]:
-    """What sensors sent, sorted by time, stably. Recordings keep their order, and alone they stream."""
-    if all(map(is_recording, paths)):
-        return (batch for path in paths for batch in _sensor_rows(read_recording(path, options.warn)))
-    files = [_read(path, options) for path in paths]
-    batch = in_time_order(joined(files), np.concatenate([_times(*pair) for pair in zip(files, paths)]))
-    return batch.cut(range(0, len(batch), BATCH_ROWS))
+def read_data_set(path: Path, options: ReadOptions) -> DataSet:
+    """All of a file's rows, in its order, with their labels."""
+    suffix = _suffix(path)
+    if suffix in containers.SUFFIXES:
+        return ArrayFile(path, options).read()
+    if suffix in spreadsheets.SUFFIXES:
+        return DataSet.joined(spreadsheets.read_spreadsheet(path, options))
+    return DataSet.joined(as_data_sets(_stream(path, options)))
 
 
-def joined(batches: Iterable[Batch]) -> Batch:
-    """One batch after the other."""
-    blocks: list[Block] = []
-    orders = [np.zeros(0, int)]
+def as_data_sets(batches: Iterable[Batch]) -> Iterator[DataSet]:
+    """The batches' observations. A band becomes a column, and a `label` in meta the rows' label."""
     for batch in batches:
-        orders.append(batch.block_numbers() + len(blocks))
-        blocks += batch.blocks
-    return Batch(blocks, np.concatenate(orders))
+        parts, kept = [], np.array([block.kind != END for block in batch.blocks], bool)
+        for block in (block.take(slice(None)) for block in batch.blocks if block.kind != END):
+            if "band_um" in block.meta:
+                block.columns["band_um"] = np.tile(block.meta.pop("band_um"), (len(block), 1))
+            label = np.full(len(block), str(block.meta.pop("label"))) if "label" in block.meta else None
+            parts.append(DataSet(block, label))
+        if any(len(part.block) for part in parts):
+            order = batch.block_numbers()
+            yield DataSet.joined(parts).take(Batch([part.block for part in parts], order[kept[order]]).sequence())
 
 
-def row_times(batch: Batch) -> np.ndarray:
-    """Each row's time, in the batch's order."""
-    return np.concatenate([np.zeros(0), *(block.t for block in batch.blocks)])[batch.sequence()]
+def read_batches(paths: Sequence[Path], options: ReadOptions) -> Iterator[Batch]:
+    """What sensors sent, sorted by time, stably. Recordings keep their order."""
+    if all(map(is_recording, paths)):
+        return (batch for path in paths for batch in _stream(path, options))
+    pieces = [piece for path in paths for piece in _pieces(path, options)]
+    return (part for batch in merged(pieces) for part in batch.cut(range(0, len(batch), BATCH_ROWS)))
 
 
-def in_time_order(batch: Batch, times: np.ndarray | None = None) -> Batch:
-    """Sort rows stably by their times, or by `times` given in the batch's order."""
-    moved = np.argsort(row_times(batch) if times is None else times, kind="stable")
-    order = batch.block_numbers()[moved]
-    by_block = batch.sequence()[moved][np.argsort(order, kind="stable")]
-    blocks, start = [], 0
-    for block in batch.blocks:
-        rows = by_block[start : start + len(block)] - start
-        blocks.append(block if (np.diff(rows) == 1).all() else block.take(rows))
-        start += len(block)
-    return Batch(blocks, order)
-
-
-def _read(path: Path, options: ReadOptions) -> Batch:
-    suffix = path.suffix.lower()
-    if suffix not in SUFFIXES:
+def _suffix(path: Path) -> str:
+    if path.suffix.lower() not in SUFFIXES:
         raise NctrError(f"{path}: nctr reads {', '.join(SUFFIXES)} files")
-    if is_recording(path):
-        return joined(_sensor_rows(read_recording(path, options.warn)))
-    if suffix == ".jsonl":
+    return path.suffix.lower()
+
+
+def _pieces(path: Path, options: ReadOptions) -> list[Piece]:
+    if _suffix(path) not in containers.SUFFIXES:
+        return spooled(_stream(path, options), keep_order=is_recording(path))
+    file = ArrayFile(path, options)
+    return [Piece(_keys(file, rows).min(), partial(_load, file, rows)) for rows in file.pieces()]
+
+
+def _keys(file: ArrayFile, rows: slice) -> np.ndarray:
+    return np.nan_to_num(file.times(rows).astype(float), nan=-np.inf)
+
+
+def _load(file: ArrayFile, rows: slice) -> Keyed:
+    return Keyed(data_set_batch(file.read(rows)), _keys(file, rows))
+
+
+def _stream(path: Path, options: ReadOptions) -> Iterator[Batch]:
+    """The rows of a file that can only be read from its start, in its order."""
+    if is_recording(path):  # without its finished slow work, which whoever gets these rows will do again
+        records = read_recording(path, options.warn)
+        return (one for one in records if isinstance(one, Batch) and all(b.kind != LANE for b in one.blocks))
+    if _suffix(path) == ".jsonl":
         return read_observations(path, options)
-    return data_set_batch(arrays.read_data_set(path, options))
-
-
-def data_set_batch(data: arrays.DataSet) -> Batch:
-    """A block for each of the data set's sources."""
-    if data.sources is None:
-        return Batch([data.block])
-    names, order = np.unique(data.sources, return_inverse=True)
-    blocks = [data.block.take(np.flatnonzero(order == number)) for number in range(len(names))]
-    for block, name in zip(blocks, names.tolist()):
-        block.source = name
-    return Batch(blocks, order)
-
-
-def _times(batch: Batch, path: Path) -> np.ndarray:
-    """The times to sort by. A recording's never go back, and an end with no time follows all before it."""
-    times = row_times(batch)
-    latest = np.nan_to_num(np.fmax.accumulate(times), nan=-np.inf)
-    return latest if is_recording(path) else np.where(np.isnan(times), latest, times)
-
-
-def _sensor_rows(records: Iterable[Setup | Batch]) -> Iterator[Batch]:
-    """A recording without its finished slow work, which whoever gets these rows will do again."""
-    for record in records:
-        if isinstance(record, Batch) and not any(block.kind == LANE for block in record.blocks):
-            yield record
-
-
-def open_tracks(batch: Batch, tracks: dict[str, str]) -> None:
-    """Keep `tracks` up to date with the tracks that have not ended, and a source of each."""
-    rows = [iter(block.track) for block in batch.blocks]
-    for number in batch.block_numbers().tolist():
-        block, track = batch.blocks[number], next(rows[number])
-        if block.kind == END:
-            tracks.pop(track, None)
-        else:
-            tracks[track] = block.source
+    return map(data_set_batch, spreadsheets.read_spreadsheet(path, options))

@@ -1,5 +1,6 @@
 """Observations as JSON lines: one row a line, with its columns and meta as plain keys."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,51 +9,44 @@ import msgspec
 import numpy as np
 
 from nctr.adapters.files.options import META_KEYS, ReadOptions
+from nctr.adapters.rows import Row, batch_of
 from nctr.engine import wire
 from nctr.engine.block import END, Batch, Block, numbers, track_ids
 from nctr.engine.errors import NctrError
 
+CHUNK_BYTES = 2**21
+
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 
-def read_observations(path: Path, options: ReadOptions) -> Batch:
+def read_observations(path: Path, options: ReadOptions) -> Iterator[Batch]:
     """The file's rows in its order. A bad line is reported by its number and left out."""
-    groups: dict[tuple, tuple[int, dict[str, Any], list[tuple]]] = {}
-    order: list[int] = []
-    faults = []
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(file, 1):
-            if not line.strip():
-                continue
-            try:
-                kind, source, meta, row = _parse(line, path.stem, len(order), options)
-            except (NctrError, *wire.DECODE_ERRORS) as error:
-                faults.append(f"{path}, line {number}: {error}")
-                continue
-            key = (
-                kind,
-                source,
-                wire.encode(meta),
-                *sorted((name, one.shape) for name, one in row[2].items()),
-            )
-            group, _, rows = groups.setdefault(key, (len(groups), meta, []))
-            rows.append(row)
-            order.append(group)
-    if not order:
-        raise NctrError(faults[0] if faults else f"{path} holds no rows")
-    for fault in faults:
-        options.warn(fault)
-    blocks = []
-    for (kind, source, *_), (_, meta, rows) in groups.items():
-        track, t, values = zip(*rows)
-        columns = {name: np.stack([row[name] for row in values]) for name in values[0]}
-        blocks.append(Block(kind, source, track, t, columns, meta))
-    return Batch(blocks, np.array(order))
+    count, faults = 0, []  # reported once a good row shows that this is a file of observations
+    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        numbers = itertools.count(1)
+        while lines := file.readlines(CHUNK_BYTES):
+            rows: list[Row] = []
+            for line, number in zip(lines, numbers):
+                if line.strip():
+                    try:
+                        rows.append(_parse(line, path.stem, count + len(rows), options))
+                    except UnicodeError:
+                        faults.append(f"{path}, line {number}: it is not UTF-8 text")
+                    except (NctrError, *wire.DECODE_ERRORS) as error:
+                        faults.append(f"{path}, line {number}: {error}")
+            if not (count := count + len(rows)) and faults:
+                raise NctrError(faults[0])
+            while faults:
+                options.bad_row(faults.pop(0))
+            yield batch_of(rows)
+    if not count:
+        raise NctrError(f"{path} holds no rows")
 
 
-def _parse(line: str, stem: str, count: int, options: ReadOptions) -> tuple[str, str, dict[str, Any], tuple]:
+def _parse(line: str, stem: str, count: int, options: ReadOptions) -> Row:
     fields = {key.strip().lower(): value for key, value in _decode(line).items() if value is not None}
-    fields.pop("label", None)
+    if "label" in fields:  # replay ignores it, as it does any meta that it does not know
+        fields["label"] = str(fields["label"])
     kind = str(fields.pop("kind", "")).strip().lower() or options.kind_of(fields.keys() | options.meta.keys())
     source = str(fields.pop("source", stem))
     (track,) = track_ids([fields.pop("track", stem if kind == "pulses" else count)])
@@ -63,7 +57,7 @@ def _parse(line: str, stem: str, count: int, options: ReadOptions) -> tuple[str,
         fields["x"] = fields.pop(options.var)
     meta = {key: value for key, value in fields.items() if key in META_KEYS or isinstance(value, str | dict)}
     columns = {key: numbers(key, value) for key, value in fields.items() if key not in meta}
-    return kind, source, meta | options.meta, (track, float(t), columns)
+    return Row(kind, source, track, float(t), columns, meta | options.meta)
 
 
 def observation_lines(batch: Batch) -> Iterator[bytes]:

@@ -1,11 +1,14 @@
 """What the user says about files, and what is assumed where neither they nor the file does."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
 from nctr.engine.errors import NctrError
+
+MAX_WARNINGS = 50
 
 # Keys that show what kind of rows a file holds. The meta keys are never columns, whatever their size.
 _COLUMNS = {"evidence": ("mass",), "kinematics": ("lat_deg", "east_m"), "hrrp": ("aspect_deg",)}
@@ -31,6 +34,15 @@ class ReadOptions:
     meta: dict[str, Any] = field(default_factory=dict)  # replaces the file's own
     model_kind: str | None = None  # what a sole model reads
     warn: Callable[[str], None] = _to_stderr
+    labels: str | None = None  # the array or the file that holds the labels
+    columns: dict[str, str] = field(default_factory=dict)  # of a table: a field, and NAME or NAME:UNIT
+    counts: Counter[str] = field(default_factory=Counter)  # "unreadable": the rows that were left out
+
+    def bad_row(self, message: str) -> None:
+        """Count a row that cannot be read. The first few are reported, each with its place in the file."""
+        self.counts["unreadable"] += 1
+        if self.counts["unreadable"] <= MAX_WARNINGS:
+            self.warn(message)
 
     def kind_of(self, keys: Collection[str]) -> str:
         """The kind of rows that do not name one."""

@@ -38,7 +38,7 @@ class Job(NamedTuple):
     """Slow work that a row has made due. It runs on another thread, so it must own its data."""
 
     row: int
-    run: Callable[[], Scores]  # gives one row
+    run: Callable[[], Scores]  # gives one row, or none where it finds nothing to say
 
 
 class Recognizer(Protocol):

@@ -40,7 +40,7 @@ class DwellBuffers:
     """
 
     def __init__(self, bursts: int, max_bytes: int = MAX_BYTES) -> None:
-        self._bursts, self._max_bytes = bursts, max_bytes
+        self.bursts, self._max_bytes = bursts, max_bytes
         self._buffers: OrderedDict[int, _Buffer] = OrderedDict()
         self.bytes = 0
 
@@ -59,15 +59,15 @@ class DwellBuffers:
             buffer = self._buffers.pop(key, None)
             if buffer is None or restart or buffer.layout != layout:
                 self.bytes -= buffer.bytes if buffer else 0
-                buffer = _Buffer(layout, min(FIRST_LOOK, self._bursts))
+                buffer = _Buffer(layout, min(FIRST_LOOK, self.bursts))
             self._buffers[key] = buffer
             buffer.rows.append(row)
             buffer.bytes += row_bytes
             self.bytes += row_bytes
             if len(buffer.rows) == buffer.due_at:
-                whole = buffer.due_at == self._bursts
+                whole = buffer.due_at == self.bursts
                 yield Due(number, partial(_joined, radar, buffer.rows[:]), whole)
-                buffer.due_at = min(2 * buffer.due_at, self._bursts)
+                buffer.due_at = min(2 * buffer.due_at, self.bursts)
                 if whole:
                     self.bytes -= buffer.bytes
                     buffer.rows, buffer.bytes = [], 0

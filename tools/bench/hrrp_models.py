@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nctr.adapters.files.arrays import DataSet
+from nctr.adapters.files.datasets import DataSet
 from nctr.engine.bundle import Bundle
 from nctr.engine.model import Model
 from nctr.engine.recognizers.profiles import prepare

@@ -22,7 +22,7 @@ MAX_MATRIX = 30  # classes; beyond this the confusion matrix is only in the JSON
 @options.reading
 def command(bundle: Path, data: Path, as_json: bool, config: "Config | None", read: ReadOptions) -> None:
     """Score a bundle by row and by track."""
-    from nctr.adapters.files.arrays import read_data_set
+    from nctr.adapters.files.inputs import read_data_set
     from nctr.engine.bundle import Bundle
     from nctr.engine.recognizers import recognizer_class
     from nctr.tools.evaluation import evaluate

@@ -48,7 +48,7 @@ def train(
     arch: str, frames: int | None, no_aspect: bool, resume: bool,
 ) -> None:  # fmt: skip
     """A classifier of range profiles. With no options, the shipped one."""
-    from nctr.adapters.files.arrays import read_data_set
+    from nctr.adapters.files.inputs import read_data_set
     from nctr.tools.simulators.hrrp import SHIPPED_CLASSES
     from nctr.tools.training import hrrp
     from nctr.tools.training.bundling import announce

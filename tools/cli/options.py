@@ -53,14 +53,21 @@ def _parse_site(text: str) -> tuple[float, float] | None:
         ) from None
 
 
-def _parse_meta(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
-    meta = {}
-    for pair in pairs:
+def _pairs(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    pairs = {}
+    for pair in given:
         key, equals, text = pair.partition("=")
         if not equals or not key.strip():
-            raise click.BadParameter(f"{pair!r} is not META=VALUE")
-        values = [_value(part.strip()) for part in text.strip().strip("[]").split(",")]
-        meta[key.strip().lower()] = values if len(values) > 1 or key.strip().lower() == "classes" else values[0]
+            raise click.BadParameter(f"{pair!r} is not {parameter.metavar}")
+        pairs[key.strip().lower()] = text.strip()
+    return pairs
+
+
+def _parse_meta(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+    meta = {}
+    for key, text in _pairs(context, parameter, given).items():
+        values = [_value(part.strip()) for part in text.strip("[]").split(",")]
+        meta[key] = values if len(values) > 1 or key == "classes" else values[0]
     return meta
 
 
@@ -80,14 +87,20 @@ def reading(function: Callable[..., None]) -> Callable[..., None]:
     @click.option("--var", metavar="NAME", help="The array that holds the observations.")
     @click.option("--transpose", is_flag=True, help="The file's observations are its columns.")
     @click.option("--set", "meta", metavar="META=VALUE", multiple=True, callback=_parse_meta, help="Repeatable.")
+    @click.option("--labels", metavar="NAME|FILE", help="The array, or the file, that holds the labels.")
+    @click.option("--column", "columns", metavar="FIELD=NAME[:UNIT]", multiple=True, callback=_pairs, help="Of a CSV.")
     @functools.wraps(function)
-    def command(kind: str | None, var: str | None, transpose: bool, meta: dict[str, Any], **others: Any) -> None:
+    def command(kind: str | None, **others: Any) -> None:
         from nctr.tools.terminal import note
 
         def warn(message: str) -> None:
             note(f"warning: {message}")
 
-        function(read=ReadOptions(kind and kind.lower().rstrip("/"), var, transpose, meta, warn=warn), **others)
+        given = {name: others.pop(name) for name in ("var", "transpose", "meta", "labels", "columns")}
+        read = ReadOptions(kind and kind.lower().rstrip("/"), warn=warn, **given)
+        function(read=read, **others)
+        if read.counts["unreadable"]:
+            warn(f"rows left out because they could not be read: {read.counts['unreadable']:,}")
 
     return command
 

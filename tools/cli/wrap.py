@@ -28,7 +28,7 @@ def command(
     model: Path, data: Path, out: Path, classes: str | None, normalise: str, config: "Config | None", read: ReadOptions
 ) -> None:
     """Make a bundle of your own HRRP model, calibrated on your data."""
-    from nctr.adapters.files.arrays import read_data_set
+    from nctr.adapters.files.inputs import read_data_set
     from nctr.tools.training.bundling import announce
     from nctr.tools.training.wrapping import wrap
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.fft
 from scipy.ndimage import gaussian_filter1d
 
-from nctr.adapters.files.arrays import DataSet
+from nctr.adapters.files.datasets import DataSet
 from nctr.engine.block import Block
 from nctr.tools.simulators import aircraft, midcourse
 from nctr.tools.simulators.scattering import CELL_M, CELLS, Centres, add_noise, centres, profiles

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nctr.adapters.files.inputs import in_time_order
+from nctr.adapters.files.ordering import in_time_order
 from nctr.engine.block import Batch, Block
 from nctr.engine.tree import UNKNOWN
 from nctr.tools.simulators import hrrp, midcourse

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from nctr.adapters.files.arrays import DataSet
+from nctr.adapters.files.datasets import DataSet
 from nctr.adapters.files.outputs import whole_file
 from nctr.engine.bundle import Bundle, Calibration, Manifest, Reference
 from nctr.engine.errors import NctrError

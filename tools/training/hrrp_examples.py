@@ -6,7 +6,7 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
-from nctr.adapters.files.arrays import DataSet
+from nctr.adapters.files.datasets import DataSet
 from nctr.engine.block import Block
 from nctr.engine.errors import NctrError
 from nctr.engine.recognizers import hrrp

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from nctr.adapters.files.arrays import DataSet
+from nctr.adapters.files.datasets import DataSet
 from nctr.engine.bundle import Bundle
 from nctr.engine.errors import NctrError
 from nctr.engine.model import Model, agree
