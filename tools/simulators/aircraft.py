@@ -40,9 +40,7 @@ class Airframe:
         side = self.position_m[:, 1] / max(np.abs(self.position_m[:, 1]).max(), 1e-9)
         hidden = np.clip(-4 * side * towards[1], 0, 1) * np.hypot(towards[0], towards[1]) ** 8
         depth = (range_m - range_m.min()) / max(np.ptp(range_m), 1e-9)
-        return range_m, self.amplitude * (1 - 0.9 * self.shadowing * hidden) * (
-            1 - 0.5 * self.shadowing * depth
-        )
+        return range_m, self.amplitude * (1 - 0.9 * self.shadowing * hidden) * (1 - 0.5 * self.shadowing * depth)
 
 
 def towards_radar(aspect_deg: float | Floats, elevation_deg: float = 0.0) -> Floats:
@@ -64,9 +62,12 @@ def draw_airframe(name: str, rng: np.random.Generator) -> Airframe:
     if name not in NAMES:
         raise NctrError(f"no outline of {name!r}; {suggest(name, NAMES)}")
     outline = _perturbed(TYPES[name], rng) if name in TYPES else GENERIC[name](rng)
-    # Models range from a bare plan view to one with every fin and duct.
+    # Models range from a bare plan view to one with every fin and duct, and aerials along the spine.
     edges = _edges(outline, fins=rng.random() < 0.8, ducts=rng.random() < 0.7)
-    count = int(rng.integers(80, 220))
+    if rng.random() < 0.25:
+        spine = np.array([[rng.uniform(0.1, 0.4), 0, 0.04], [rng.uniform(0.7, 0.95), 0, 0.04]])
+        edges = np.concatenate([edges, [outline.length_m * spine]])
+    count = int(rng.integers(60, 220))
     position_m = _along(edges, count, rng.random() + rng.uniform(0, 0.4) * rng.standard_normal(count))
     return vary(Airframe(_centred(position_m, outline), np.ones(count), _engines(outline)), rng)
 
@@ -108,8 +109,7 @@ def _perturbed(outline: Outline, rng: np.random.Generator) -> Outline:
         for part in outline.surfaces
     )
     nacelles = tuple(
-        replace(part, station_m=moved(part.station_m), length_m=near(part.length_m))
-        for part in outline.nacelles
+        replace(part, station_m=moved(part.station_m), length_m=near(part.length_m)) for part in outline.nacelles
     )
     body = tuple((station_m, near(half_m)) for station_m, half_m in outline.body)
     return Outline(outline.length_m, body, surfaces, nacelles)
@@ -120,9 +120,7 @@ def _surface_corners(part: Surface) -> Floats:
     tip = part.station_m + part.length_m * np.tan(np.radians(part.sweep_deg))
     stations = [part.station_m, tip, tip + part.tip_chord_m, part.station_m + part.root_chord_m]
     out = part.length_m * np.array([0, 1, 1, 0])
-    return np.column_stack(
-        [stations, part.offset_m + out * np.cos(dihedral), part.height_m + out * np.sin(dihedral)]
-    )
+    return np.column_stack([stations, part.offset_m + out * np.cos(dihedral), part.height_m + out * np.sin(dihedral)])
 
 
 def _nacelle_corners(part: Nacelle) -> Floats:
@@ -142,9 +140,7 @@ def _edges(outline: Outline, fins: bool = True, ducts: bool = True) -> Floats:
     lines += [_surface_corners(part) for part in outline.surfaces if fins or part.dihedral_deg < 45]
     half_width_m = lines[0][:, 1].max()
     lines += [_nacelle_corners(part) for part in outline.nacelles if ducts or part.offset_m > half_width_m]
-    return np.concatenate(
-        [np.stack([side[:-1], side[1:]], 1) for line in lines for side in _both_sides(line)]
-    )
+    return np.concatenate([np.stack([side[:-1], side[1:]], 1) for line in lines for side in _both_sides(line)])
 
 
 def _along(edges: Floats, count: int, phase: float | Floats) -> Floats:

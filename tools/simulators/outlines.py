@@ -121,9 +121,7 @@ def other_fighter(rng: np.random.Generator) -> Outline:
             Surface(0.97 * length - tail, tail, 0.35 * tail, u(35, 55), length * u(0.1, 0.14), half),
         ]
     fin_offset = half * u(0.6, 1) if twin and rng.random() < 0.7 else 0
-    surfaces.append(
-        Surface(length * u(0.68, 0.79), 0.17 * length, 0.9, u(35, 55), u(2.4, 3.4), fin_offset, 0.4, 90)
-    )
+    surfaces.append(Surface(length * u(0.68, 0.79), 0.17 * length, 0.9, u(35, 55), u(2.4, 3.4), fin_offset, 0.4, 90))
     inlet = length * u(0.26, 0.44)
     shoulder = min(inlet + length * u(0.01, 0.2), 0.6 * length)
     body = (
@@ -147,12 +145,8 @@ def _transport(rng: np.random.Generator, length: float, width: float, span: floa
     rear = sweep > 15 and length < 50 and rng.random() < 0.4
     root = span * (u(0.17, 0.23) if sweep > 15 else u(0.09, 0.15))
     station = length * (u(0.39, 0.47) if rear else u(0.3, 0.39))
-    wing = Surface(
-        station, root, root * u(0.18, 0.3 if sweep > 15 else 0.7), sweep, (span - width) / 2, width / 2
-    )
-    fin = Surface(
-        0.78 * length, 0.15 * length, 0.06 * length, u(30, 48), length * u(0.12, 0.18), 0, width / 2, 90
-    )
+    wing = Surface(station, root, root * u(0.18, 0.3 if sweep > 15 else 0.7), sweep, (span - width) / 2, width / 2)
+    fin = Surface(0.78 * length, 0.15 * length, 0.06 * length, u(30, 48), length * u(0.12, 0.18), 0, width / 2, 90)
     tail = Surface(0.86 * length, 0.095 * length, 0.035 * length, sweep + 6, span * u(0.14, 0.2))
     if rear or (sweep <= 15 and rng.random() < 0.4):
         tail = replace(tail, station_m=0.89 * length, height_m=fin.height_m + fin.length_m)
@@ -162,16 +156,10 @@ def _transport(rng: np.random.Generator, length: float, width: float, span: floa
     elif length < 13 and rng.random() < 0.7:
         nacelles = [Nacelle(0, 1.2, 0.8 * width)]
     else:
-        shares = (
-            (u(0.26, 0.36), u(0.55, 0.68))
-            if rng.random() < (0.4 if span > 40 else 0.05)
-            else (u(0.27, 0.36),)
-        )
+        shares = (u(0.26, 0.36), u(0.55, 0.68)) if rng.random() < (0.4 if span > 40 else 0.05) else (u(0.27, 0.36),)
         offsets = [share * span / 2 for share in shares]
         slope = np.tan(np.radians(sweep))
-        nacelles = [
-            Nacelle(station + (y - width / 2) * slope - 1.7 * size, 2.2 * size, size, y, -1) for y in offsets
-        ]
+        nacelles = [Nacelle(station + (y - width / 2) * slope - 1.7 * size, 2.2 * size, size, y, -1) for y in offsets]
     return Outline(length, _tube(0.97 * length, width), (wing, tail, fin), tuple(nacelles))
 
 
