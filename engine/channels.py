@@ -2,23 +2,29 @@
 
 A channel holds a fading mean of L = ln(q / q(root)) and a fading count n of new looks. It speaks with
 L * n / (1 + (n - 1) * correlation), is discounted by its reliability, and is then faded by its age.
+
+More looks say which class fits best. They must not turn a steady "this is unfamiliar", or "some other
+fighter", into a class. So for each parent, the root included, the channel also holds the mean log odds
+with which its looks pass mass on to the children, and never passes on more than those odds allow.
 """
 
 import numpy as np
 
 from nctr.engine.admission import NONE, record
-from nctr.engine.combine import combine, commonality, disagreement, discount, scale, summarise, total_mass
+from nctr.engine.combine import combine, commonality, disagreement, mass_below, scale, summarise, total_mass, unfold
 from nctr.engine.kernel import inlined
 
 MIN_IGNORANCE = 0.001  # so that no report can rule a class out for good
 MAX_CONFLICT = 0.99  # from here on nothing is declared
-MIN_LOG_ODDS = -3.0  # of one look's familiarity: a dropout must not outweigh a good look
+# One look's log odds of passing mass on. The lower bound keeps a dropout from outweighing a good look.
+LEAST_ODDS, FULL_ODDS = -3.0, 7.0
+SUPPORT, RESERVE = range(2)  # a channel's two means: L, and FULL_ODDS less the log odds
 
 # How a block's rows are to be weighed. Channels with one `echoes` number, other than NONE, are not independent.
 _WEIGHING = {"reliability": "f8", "correlation": "f8", "half_life_s": "f8", "echoes": "i4", "model": "i4"}
 WEIGHING = record(**_WEIGHING)
-# progress: how much of a new look has been counted since the stored one. familiarity: mean log odds.
-MEMORY = record(t="f8", looks="f8", progress="f8", familiarity="f8", **_WEIGHING)
+# progress: how much of a new look has been counted since the stored one.
+MEMORY = record(t="f8", looks="f8", progress="f8", **_WEIGHING)
 VERDICT = record(t="f8", label="i4")  # t is NaN until a track has had evidence
 POLICY = record(rule="i4", declare="f8", hold="f8", time_to_live_s="f8")
 RESULT = record(
@@ -30,7 +36,7 @@ RESULT = record(
 @inlined
 def _absorb(
     nodes: np.ndarray, memory: np.recarray, mean: np.ndarray, stored: np.ndarray,
-    t: float, mass: np.ndarray, look: np.ndarray, q: np.ndarray,
+    t: float, mass: np.ndarray, look: np.ndarray, work: np.ndarray,
 ) -> None:  # fmt: skip
     """Add one look to a channel."""
     distance = np.float32(0)
@@ -50,34 +56,44 @@ def _absorb(
     # Even with nothing new, the past loses half its share in each half-life: this bounds recovery time.
     share = max(new / memory.looks, 1 - kept)
 
-    commonality(nodes, mass, q)
+    q, below = work[0], work[1]
     ignorance = min(max(mass[0], MIN_IGNORANCE), 1.0)
     gain = (1 - ignorance) / ignorance / max(1 - mass[0], 1e-300)
-    for node in range(1, len(nodes)):
-        if mass[node] > 0:
+    commonality(nodes, mass, q)
+    mass_below(nodes, mass, below)
+    for node in range(len(nodes)):
+        if node and mass[node] > 0:
             q[node] = np.log(1 + (q[node] - mass[0]) * gain)
         else:
-            q[node] = q[nodes[node].parent] if nodes[node].parent else 0.0
-        mean[node] = (1 - share) * mean[node] + share * q[node]
-    log_odds = max(np.log(max(1 / ignorance - 1, 1e-300)), MIN_LOG_ODDS)
-    memory.familiarity = (1 - share) * memory.familiarity + share * log_odds
+            q[node] = q[nodes[node].parent] if node else 0.0
+        reserve = 0.0
+        if nodes[node].column < 0 and mass[node] > 0:
+            reserve = FULL_ODDS - min(max(np.log(below[node] / mass[node] + 1e-300), LEAST_ODDS), FULL_ODDS)
+        mean[SUPPORT, node] = (1 - share) * mean[SUPPORT, node] + share * q[node]
+        mean[RESERVE, node] = (1 - share) * mean[RESERVE, node] + share * reserve
 
 
 @inlined
-def speak(nodes: np.ndarray, memory: np.recarray, mean: np.ndarray, t: float, q: np.ndarray) -> None:
-    """A channel's commonalities at time t."""
+def speak(nodes: np.ndarray, memory: np.recarray, mean: np.ndarray, t: float, work: np.ndarray, q: np.ndarray) -> None:
+    """A channel's commonalities at time t. `work` has two rows to spare."""
     looks = memory.looks / (1 + (memory.looks - 1) * memory.correlation)
+    support, below, passed = mean[SUPPORT], work[0], work[1]
     top = 0.0
     for node in range(len(nodes)):
-        top = max(top, mean[node])
-    q[0] = np.exp(-looks * top)
-    for node in range(1, len(nodes)):
+        top = max(top, support[node])
+    for node in range(len(nodes)):
         parent = nodes[node].parent
-        q[node] = q[parent] if mean[node] == mean[parent] else np.exp(looks * (mean[node] - top))
-    scale(q, 1 / total_mass(nodes, q))
-    # More looks say which class fits best, but never make an unfamiliar object familiar.
-    familiar = 1 / (1 + np.exp(-memory.familiarity))
-    discount(q, memory.reliability * min(1.0, familiar / max(1 - q[0], 1e-300)))
+        q[node] = q[parent] if node and support[node] == support[parent] else np.exp(looks * (support[node] - top))
+    total = unfold(nodes, q)
+    mass_below(nodes, q, below)
+    for node in range(len(nodes)):
+        arriving = passed[nodes[node].parent] if node else 1 / total
+        passed[node] = 1.0 if node else memory.reliability
+        if mean[RESERVE, node] > 0 and below[node] > 0:
+            allowed = (1 + np.exp(-FULL_ODDS)) / (1 + np.exp(mean[RESERVE, node] - FULL_ODDS))
+            passed[node] *= min(1.0, allowed * (q[node] + below[node]) / below[node])
+        q[node] = arriving * (q[node] + (1 - passed[node]) * below[node]) + (q[nodes[node].parent] if node else 0.0)
+        passed[node] *= arriving
     if t > memory.t:
         kept = np.exp2((memory.t - t) / memory.half_life_s)
         for node in range(len(nodes)):
@@ -93,14 +109,14 @@ def is_heard(memory: np.recarray, t: float, time_to_live_s: float) -> bool:
 @inlined
 def _gather(
     nodes: np.ndarray, channels: np.ndarray, memories: np.ndarray, means: np.ndarray,
-    channel: int, t: float, time_to_live_s: float, q: np.ndarray, echoes: np.ndarray,
+    channel: int, t: float, time_to_live_s: float, work: np.ndarray, q: np.ndarray, echoes: np.ndarray,
 ) -> int:  # fmt: skip
     """Put a track's independent sources in the first rows of q, and return their number."""
     count = 0
     while channel != NONE:
         memory = memories[channel]
         if is_heard(memory, t, time_to_live_s):
-            speak(nodes, memory, means[channel], t, q[count])
+            speak(nodes, memory, means[channel], t, work, q[count])
             echoes[count], twin = memory.echoes, 0
             while twin < count and (memory.echoes == NONE or echoes[twin] != memory.echoes):
                 twin += 1
@@ -162,7 +178,7 @@ def fuse(
                 memory.reliability, memory.correlation = given.reliability, given.correlation
                 memory.half_life_s, memory.echoes, memory.model = given.half_life_s, given.echoes, given.model
                 channel, number = row.channel, event.row
-                _absorb(nodes, memory, means[channel], looks[channel], row.t, mass[number], look[number], fused)
+                _absorb(nodes, memory, means[channel], looks[channel], row.t, mass[number], look[number], scratch)
             if not row.speaks:
                 continue
             verdict.t = row.t
@@ -176,7 +192,9 @@ def fuse(
         )
         result.informs = event.row != NONE and rows[event.row].informs
         result.t = event.t if np.isnan(verdict.t) else verdict.t
-        count = _gather(nodes, channels, memories, means, event.head, result.t, policy.time_to_live_s, q, echoes)
+        count = _gather(
+            nodes, channels, memories, means, event.head, result.t, policy.time_to_live_s, scratch, q, echoes
+        )
         result.conflict = combine(nodes, q[:count], policy.rule, fused)
         result.disagreement = disagreement(nodes, q[:count])
         summarise(nodes, fused, belief, plausibility, probability[filled])

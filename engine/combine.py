@@ -45,10 +45,12 @@ def scale(q: np.ndarray, factor: float) -> None:
 
 
 @inlined
-def discount(q: np.ndarray, reliability: float) -> None:
-    """Shafer's discounting of normalised commonalities: all but `reliability` moves to the root."""
-    for node in range(len(q)):
-        q[node] = reliability * q[node] + (1 - reliability)
+def mass_below(nodes: np.ndarray, mass: np.ndarray, below: np.ndarray) -> None:
+    """For each node, the mass on all that lies under it."""
+    for node in range(len(nodes)):
+        below[node] = 0.0
+    for node in range(len(nodes) - 1, 0, -1):
+        below[nodes[node].parent] += below[node] + mass[node]
 
 
 @inlined

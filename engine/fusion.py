@@ -26,7 +26,7 @@ class Fusion:
         policy = (RULES.index(settings.rule), settings.declare_belief - ROUNDING, hold, self._time_to_live_s)
         self._policy = np.array([policy], channels.POLICY)
         self._memories = np.zeros(0, channels.MEMORY)
-        self._means = np.zeros((0, len(tree)))
+        self._means = np.zeros((0, 2, len(tree)))
         self._looks = np.zeros((0, LOOK), np.float32)
         self._verdicts = np.zeros(0, channels.VERDICT)
         self._echoes = np.zeros(admission.MAX_CHANNELS, np.int32)
@@ -34,12 +34,12 @@ class Fusion:
 
     def retree(self, tree: ClassTree) -> None:
         """Move to a tree that has all the old classes. A new class inherits its parent's commonality."""
-        means = np.zeros((len(self._means), len(tree)))
-        for node, name in enumerate(tree.names):
-            means[:, node] = means[:, tree.parent[node]]
-            if name in self._tree.index:  # its old parent may have gained a parent, or the class a new one
-                np.maximum(means[:, node], self._means[:, self._tree.index[name]], out=means[:, node])
         renumbered = np.array([tree.index[name] for name in self._tree.names])
+        means = np.zeros((len(self._means), 2, len(tree)))
+        means[:, :, renumbered] = self._means
+        support = means[:, channels.SUPPORT]
+        for node, parent in enumerate(tree.parent):
+            np.maximum(support[:, node], support[:, parent], out=support[:, node])
         self._verdicts["label"] = renumbered[self._verdicts["label"]]
         self._tree, self._means = tree, means
 
@@ -102,7 +102,7 @@ class Fusion:
             if memory["looks"]:
                 mass = np.ones(len(tree))
                 if channels.is_heard(memory, t, self._time_to_live_s):
-                    channels.speak(tree.nodes, memory, self._means[channel], t, mass)
+                    channels.speak(tree.nodes, memory, self._means[channel], t, np.empty((2, len(tree))), mass)
                 unfold(tree.nodes, mass)
                 parts.append(
                     table.streams.keys_by_number[state["stream"]]._asdict()

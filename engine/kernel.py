@@ -7,7 +7,8 @@ import numba
 
 F = TypeVar("F", bound=Callable[..., object])
 
-# These flags let loops vectorise. Full fastmath would also make isnan and isfinite lie.
+# These flags let loops vectorise. Full fastmath would make isnan lie. Even these may fold isfinite of a sum
+# to True, so test `abs(x) < np.inf` instead.
 _FASTMATH = {"reassoc", "contract", "arcp", "nsz"}
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nctr.engine.bundle import Calibration
+from nctr.engine.combine import mass_below
 from nctr.engine.kernel import kernel
 from nctr.engine.tree import ClassTree
 
@@ -100,11 +101,8 @@ def _allocate(
         odds = bias
         for cue in range(min(len(weights), cues.shape[1])):
             odds += weights[cue] * cues[row, cue]
-        for node in range(len(nodes)):
-            below[node] = 0
-        for node in range(len(nodes) - 1, 0, -1):
-            below[nodes[node].parent] += below[node] + mass[row, node]
-        if not np.isfinite(odds + below[0]):  # a model that fails on a row knows nothing of it
+        mass_below(nodes, mass[row], below)
+        if not abs(odds + below[0]) < np.inf:  # a model that fails on a row knows nothing of it
             mass[row] = 0
             mass[row, 0] = 1
             continue

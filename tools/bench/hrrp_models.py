@@ -11,7 +11,7 @@ from nctr.adapters.files.datasets import DataSet
 from nctr.engine.bundle import Bundle
 from nctr.engine.model import Model
 from nctr.engine.recognizers.profiles import prepare
-from nctr.tools.bench.report import Figures, cpu_seconds
+from nctr.tools.bench.report import Figures, cpu_seconds, percent
 from nctr.tools.evaluation import evaluate
 from nctr.tools.simulators import hrrp as simulator
 from nctr.tools.simulators.midcourse import CLASSES
@@ -57,7 +57,7 @@ def run(folder: Path, scale: float) -> Iterator[Figures]:
     tests = {snr: simulator.noisy(clean, (snr, snr), rng) for snr in SNRS_DB}
     reports = [[evaluate(bundle, test) for test in tests.values()] for bundle in curves]
     for key, title in (("accuracy", "frame"), ("track_accuracy", "track of 10 frames")):
-        rows = [[*_named(bundle), *(_percent(one[key]) for one in found)] for bundle, found in zip(curves, reports)]
+        rows = [[*_named(bundle), *(percent(one[key]) for one in found)] for bundle, found in zip(curves, reports)]
         yield Figures(
             f"Simulated, unseen objects: % right by {title}",
             [*_NAMES, *(f"{snr} dB" for snr in SNRS_DB)],
@@ -72,14 +72,14 @@ def run(folder: Path, scale: float) -> Iterator[Figures]:
     yield Figures("Cost, on one thread in batches of 32", [*_NAMES, "parameters", "training CPU s", "frames/s"], rows)
 
     found = [evaluate(bundle, tests[VARIANTS_SNR_DB]) for bundle in variants]
-    rows = [[*_named(one), _percent(r["accuracy"]), _percent(r["track_accuracy"])] for one, r in zip(variants, found)]
+    rows = [[*_named(one), percent(r["accuracy"]), percent(r["track_accuracy"])] for one, r in zip(variants, found)]
     yield Figures(f"The paper's variants at {VARIANTS_SNR_DB} dB", [*_NAMES, "% frames", "% tracks"], rows)
 
     same = simulator.noisy(sweep().take(np.flatnonzero(is_test)), (VARIANTS_SNR_DB, VARIANTS_SNR_DB), rng)
     rows = [
         [
             *_named(one),
-            *(_percent(evaluate(one, test)["accuracy"]) for test in (same, tests[VARIANTS_SNR_DB])),
+            *(percent(evaluate(one, test)["accuracy"]) for test in (same, tests[VARIANTS_SNR_DB])),
         ]
         for one in by_row
     ]
@@ -92,10 +92,6 @@ _NAMES = ("network", "training frames")
 
 def _named(bundle: Bundle) -> list[Any]:
     return [bundle.manifest.training["arch"], bundle.manifest.training["frames"]]
-
-
-def _percent(share: float) -> float:
-    return round(100 * share, 1)
 
 
 def _frames_per_second(bundles: list[Bundle], test: DataSet) -> np.ndarray:

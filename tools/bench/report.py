@@ -13,6 +13,10 @@ class Figures(NamedTuple):
     rows: Sequence[Sequence[Any]]  # each starts with a name
 
 
+def percent(share: float) -> float:
+    return round(100 * share, 1)
+
+
 def cpu_seconds(contenders: Sequence[Callable[[], object]], repeats: int = 7) -> np.ndarray:
     """Each contender's median CPU time. They take turns, after one run each to warm up."""
     seconds = np.empty((1 + repeats, len(contenders)))

@@ -49,6 +49,7 @@ def train(
 ) -> None:  # fmt: skip
     """A classifier of range profiles. With no options, the shipped one."""
     from nctr.adapters.files.inputs import read_data_set
+    from nctr.engine.tree import UNKNOWN
     from nctr.tools.simulators.hrrp import SHIPPED_CLASSES
     from nctr.tools.training import hrrp
     from nctr.tools.training.bundling import announce
@@ -61,5 +62,5 @@ def train(
     else:
         frames = frames or (SHIPPED_FRAMES if arch == "compact" else PAPER_FRAMES)
         objects = min(3000, max(60, frames // FRAMES_AN_OBJECT // len(SHIPPED_CLASSES)))
-        examples = Simulated.of(SHIPPED_CLASSES, objects, seed, other_radars=True)
+        examples = Simulated.of((*SHIPPED_CLASSES, UNKNOWN, UNKNOWN), objects, seed, other_radars=True)
     announce(out, hrrp.train(examples, out, arch, frames=frames, seed=seed, resume=resume, parents=parents))

@@ -8,6 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from nctr.adapters.files.datasets import DataSet
 from nctr.engine.block import Block
+from nctr.engine.tree import UNKNOWN
 from nctr.tools.simulators import aircraft, midcourse
 from nctr.tools.simulators.scattering import CELL_M, CELLS, Centres, add_noise, centres, profiles
 
@@ -27,6 +28,8 @@ def track_profiles(
     if label in midcourse.CLASSES:
         shape, motion = midcourse.draw_shape(label, rng), midcourse.draw_motion(label, rng)
         ranges_m, amplitudes = centres(shape, motion.line_of_sight(t, view.uniform(10, 170)))
+    elif label == UNKNOWN:
+        ranges_m, amplitudes = _stranger_centres(t, rng, view)
     else:
         ranges_m, amplitudes = _aircraft_centres(aircraft.draw_airframe(label, rng), t, view)
     return _in_gate(ranges_m, amplitudes, view)
@@ -35,6 +38,15 @@ def track_profiles(
 def _in_gate(ranges_m: np.ndarray, amplitudes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     ranges_m = ranges_m + rng.uniform(-GATE_JITTER_M, GATE_JITTER_M, (len(ranges_m), 1))
     return profiles(ranges_m, amplitudes * (np.abs(ranges_m) < CELLS * CELL_M / 2))
+
+
+def _stranger_centres(t: np.ndarray, rng: np.random.Generator, view: np.random.Generator) -> Centres:
+    """An object of no known class: as small as the midcourse ones, but with far more scatterers."""
+    count, size_m = rng.integers(25, 100), rng.uniform(1.2, 7)
+    around, radius_m = rng.uniform(0, 2 * np.pi, count), size_m / 2 * np.sqrt(rng.random(count))
+    amplitudes = np.exp(rng.uniform(0, 0.9) * rng.standard_normal(count))
+    turned = view.uniform(0, 2 * np.pi) + view.uniform(-0.3, 0.3) * (t - t[0])
+    return radius_m * np.cos(around + turned[:, None]), np.tile(amplitudes, (len(t), 1))
 
 
 def _aircraft_centres(airframe: aircraft.Airframe, t: np.ndarray, rng: np.random.Generator) -> Centres:

@@ -22,6 +22,7 @@ OUTSIDE_SHARE = 0.25  # the weight of the examples of ignorance, which sets the 
 NOISE_MARGIN = 20  # a new look must differ this many times as much as a repeat with a little noise does
 CORRELATIONS = (0.02, 0.05, 0.1, 0.15, 0.22, 0.3, 0.45, 0.7, 1.0)
 RELIABILITIES = (0.8, 0.9, 0.95, 0.98, 0.99)
+TEMPERINGS = (1.0, 1.2, 1.5, 2.0)
 ASPECT_CHANGES_DEG = (5.0, 15.0, 45.0)
 
 
@@ -32,6 +33,7 @@ class HeldOut(NamedTuple):
     label: np.ndarray
     track: list[str]
     t: np.ndarray
+    channel: np.ndarray | None = None  # a small number for each row, where a track has several channels
 
     def summary(self, classes: list[str]) -> dict[str, Any]:
         """For a bundle's `training`."""
@@ -50,15 +52,15 @@ def calibrate(
     tree: ClassTree,
     classes: list[str],
     held_out: HeldOut,
-    outside: Scores,
+    outside: Scores | None,
     repeated_look: np.ndarray | None = None,
 ) -> Calibration:
-    """`outside` are scores of noise and strange objects. `repeated_look` is each held-out row's look again
-    after a little noise was added, which must not count as a new one."""
+    """`outside` are scores of noise and strange objects; None if the `unknown` logit is already the log odds of one.
+    `repeated_look` is each held-out row's look again with a little noise, which must not count as a new one."""
     calibration = Calibration(temperature=_temperature(classes, held_out))
     masses = MassFunction(tree, classes, calibration)
     probability, cues = masses.probabilities(held_out.scores)
-    bias, weights = _novelty_gate(cues, masses.probabilities(outside)[1])
+    bias, weights = _novelty_gate(cues, masses.probabilities(outside)[1]) if outside else (0, [calibration.temperature])
     calibration = replace(
         calibration,
         novelty_bias=bias,
@@ -138,6 +140,14 @@ def _over_time(
             for change, turn, correlation in itertools.product(changes, turns, CORRELATIONS)
         )
         best = min(candidates, key=loss)
+    if held_out.channel is not None and np.ptp(held_out.channel):
+        # One object's channels err together, and Dempster's rule takes them as independent: each must claim less.
+        first, *rest = best.novelty_weights  # the first cue shrinks with the temperature
+        candidates = (
+            replace(best, temperature=best.temperature * by, novelty_weights=[first * by, *rest], correlation=alike)
+            for by, alike in itertools.product(TEMPERINGS, CORRELATIONS)
+        )
+        best = min(candidates, key=loss)
     return min((replace(best, reliability=reliability) for reliability in RELIABILITIES), key=loss)
 
 
@@ -150,6 +160,8 @@ class _Tracks:
         self._scores, self._rows = held_out.scores, np.zeros(len(order), admission.ROW)
         self._rows["t"], self._rows["informs"], self._rows["speaks"] = held_out.t, True, True
         table.address(self._rows, held_out.track, Stream("", ""))
+        if held_out.channel is not None:
+            self._rows["stream"] = held_out.channel
         self._events = table.admit(self._rows, order)
         self._fusion = Fusion(config, tree, table)
         self._half_life_s = config.fusion.half_life_s

@@ -56,12 +56,11 @@ def train(
     fold = folds_by_track(block.track, label, folds, rng, block.columns.get("aspect_deg"))
     trials = []
     for number in np.unique(fold)[: folds if few else 1]:
-        rows = np.flatnonzero((fold == number) & (label != UNKNOWN))
+        rows = np.flatnonzero(fold == number)
         held_out = examples.plain(rows, rng)
         name = f"fold {number + 1} of {folds}" if few else "network"
         network, budget = trainer.fit(name, np.flatnonzero(fold != number), None if few else (held_out, rows))
-        if len(rows):
-            trials.append((partial(predict, network), held_out, label[rows]))
+        trials.append((partial(predict, network), held_out, label[rows]))
     calibration, scores = calibrated(tree, classes, trials, examples.accepts, Preprocessing(), examples.outsiders, rng)
     if few:
         network, budget = trainer.fit("final network", np.arange(len(label)), None)

@@ -10,7 +10,7 @@ from nctr.engine.bundle import Calibration
 from nctr.engine.masses import Scores
 from nctr.engine.recognizers.hrrp import Accepts, Preprocessing, model_inputs
 from nctr.engine.recognizers.profiles import amplitude, prepare
-from nctr.engine.tree import ClassTree
+from nctr.engine.tree import UNKNOWN, ClassTree
 from nctr.tools.simulators import hrrp as simulator
 from nctr.tools.training.calibration import HeldOut, calibrate
 
@@ -32,9 +32,16 @@ def calibrated(
         inputs, prepared = model_inputs(block, accepts, preprocessing)
         return Scores(model(inputs), prepared.look, prepared.cues, block.columns.get("aspect_deg"))
 
-    known, outside, repeated = [], [], []
-    for model, block, _ in trials:
+    known, outside, repeated, track, labels, times = [], [], [], [], [], []
+    for number, (model, block, label) in enumerate(trials):
+        if (label == UNKNOWN).any():
+            outside.append(scores(model, block.take(np.flatnonzero(label == UNKNOWN))))
+        if not len(block := block.take(np.flatnonzero(label != UNKNOWN))):
+            continue
         known.append(scores(model, block))
+        track += [f"{number}/{one}" for one in block.track]
+        labels.append(label[label != UNKNOWN])
+        times.append(block.t)
         strangers = block.take(rng.integers(len(block), size=2000 // len(trials)))
         strangers.columns["x"] = outsiders(len(strangers), rng)
         if block.meta["scale"] == "db":
@@ -43,12 +50,7 @@ def calibrated(
         x = amplitude(block.columns["x"], block.meta["scale"])
         x += REPEAT_NOISE * x.max(axis=1, keepdims=True) * rng.standard_normal(x.shape, np.float32)
         repeated.append(prepare(np.abs(x), accepts.cells).look)
-    track = [f"{number}/{one}" for number, (_, block, _) in enumerate(trials) for one in block.track]
-    label, t = (
-        np.concatenate([trial[2] for trial in trials]),
-        np.concatenate([trial[1].t for trial in trials]),
-    )
-    held_out = HeldOut(Scores.joined(known), label, track, t)
+    held_out = HeldOut(Scores.joined(known), np.concatenate(labels), track, np.concatenate(times))
     calibration = calibrate(tree, classes, held_out, Scores.joined(outside), np.vstack(repeated))
     return calibration, held_out.summary(classes)
 

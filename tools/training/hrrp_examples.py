@@ -73,20 +73,21 @@ class Measured:
         self._x = amplitude(self.data.block.columns["x"], accepts.scale)
         self._x /= np.maximum(self._x.max(axis=1, keepdims=True), 1e-37)
         self._aspect_deg = self.data.block.columns.get("aspect_deg")
-        self._roughness = np.median(np.abs(np.diff(self._x, axis=1, append=self._x[:, :1])), axis=1, keepdims=True)
+        self._prepared, look, _ = prepare(self._x, accepts.cells)
+        self._roughness = np.median(np.abs(np.diff(self._prepared, axis=1, append=self._prepared[:, :1])), axis=1)
         # A long target's centre is less certain than a short one's.
-        correlation = np.append(prepare(self._x[:: 1 + len(self._x) // 2000], accepts.cells).look.mean(axis=0), 0)
-        self._shift = 1 + int(np.argmax(correlation < 0.2)) // 4
+        self._shift = 1 + int(np.argmax(np.append(look.mean(axis=0), 0) < 0.2)) // 5
 
     def varied(self, rows: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        cells = self.accepts.cells
-        noise = rng.standard_normal((len(rows), cells), np.float32) * self._roughness[rows]
-        x = prepare(np.abs(self._x[rows] + noise * rng.uniform(0, 2, (len(rows), 1)).astype(np.float32)), cells).x
-        shifts = rng.integers(-self._shift, self._shift + 1, (len(rows), 1))
-        inputs = {"x": np.take_along_axis(x, (np.arange(cells) + shifts) % cells, axis=1)}
+        """Shifted, a little longer or shorter, as at a nearby aspect, and with noise as rough as their own."""
+        cells, each = self.accepts.cells, (len(rows), 1)
+        places = (np.arange(cells) - cells // 2) * np.exp(rng.normal(0, 0.05, each)) + cells // 2
+        places = np.rint(places + rng.integers(-self._shift, self._shift + 1, each)).astype(int) % cells
+        noise = rng.standard_normal(places.shape) * self._roughness[rows, None] * rng.uniform(0, 1.6, each)
+        inputs = {"x": (self._prepared[rows[:, None], places] + noise).astype(np.float32)}
         if self.accepts.aspect and self._aspect_deg is not None:
             # Most targets look alike from port and starboard. Some rows go without, as a sensor's may.
-            aspect_deg = (self._aspect_deg[rows] + rng.normal(0, 6, len(rows))) * rng.choice([-1, 1], len(rows))
+            aspect_deg = (self._aspect_deg[rows] + rng.normal(0, 5, len(rows))) * rng.choice([-1, 1], len(rows))
             inputs["aspect"] = hrrp.aspect_features(aspect_deg, len(rows)) * (rng.random((len(rows), 1)) > 0.25)
         return inputs
 

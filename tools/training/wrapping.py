@@ -57,8 +57,7 @@ def wrap(
         made[::2] = rng.permuted(amplitude(x[::2], accepts.scale), axis=1)
         return made * (peak / np.maximum(made.max(axis=1), 1e-30))[:, None].astype(np.float32)
 
-    tree, known = tree_for(classes, parents), np.flatnonzero(label != UNKNOWN)
-    trial = (model, data.block.take(known), label[known])
+    tree, trial = tree_for(classes, parents), (model, data.block, label)
     calibration, held_out = calibrated(
         tree, classes, [trial], accepts, preprocessing, strangers, np.random.default_rng(0)
     )

@@ -1,0 +1,78 @@
+"""A recognizer from another package: slow work in its lane, and echoes that are not counted twice."""
+
+import json
+import shutil
+import textwrap
+
+import numpy as np
+import pytest
+
+from nctr import Block, Engine, Sensor, Subscriber
+from support import HRRP, finals, json_rows, metric, profiles, receive_until, wait_for
+
+PLUGIN = """
+    import os, time
+    import numpy as np
+    from nctr.engine.recognizers import Job
+    from nctr.engine.recognizers.hrrp import HrrpRecognizer
+
+    class Slow(HrrpRecognizer):
+        kind, slow = "slow", True
+
+        def observe(self, block, channel, fresh):
+            def work(row):
+                while block.track[row] == "held" and not os.path.exists(os.environ["GO_AHEAD"]):
+                    time.sleep(0.01)
+                return HrrpRecognizer.observe(self, block.take(slice(row, row + 1)), channel, fresh).scores
+
+            return [Job(row, lambda row=row: work(row)) for row in range(len(block))]
+"""
+
+
+@pytest.fixture
+def slow(tmp_path, monkeypatch):
+    """A bundle for a recognizer that is installed through its entry point."""
+    (tmp_path / "their_package.py").write_text(textwrap.dedent(PLUGIN))
+    (info := tmp_path / "their_package-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: their-package\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[nctr.recognizers]\nslow = their_package:Slow\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("GO_AHEAD", str(tmp_path / "go"))
+    manifest = shutil.copytree(HRRP, tmp_path / "slow") / "model.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"recognizer": "slow"}))
+    return manifest.parent
+
+
+def test_evidence_from_the_same_echoes_is_not_combined_as_independent(slow, simulated):
+    x = simulated.block.columns["x"][:1]
+
+    def fused(source):
+        engine = Engine([HRRP, slow])
+        once = engine.process(profiles(x)).probability
+        return once, engine.process(Block("slow", source, "1", 0, {"x": x})).probability
+
+    once, same_radar = fused("radar")
+    assert same_radar == pytest.approx(once)
+    assert fused("another")[1].max() > once.max()
+
+
+def test_slow_work_delays_nothing_else_lands_before_its_end_and_replays(slow, simulated, serve, cli, tmp_path):
+    service, x = (
+        serve("--model", HRRP, "--model", slow, "--record", tmp_path / "live.mcap"),
+        simulated.block.columns["x"],
+    )
+    with Subscriber(service.output) as subscriber, Sensor("radar", service.input) as sensor:
+        sensor.send("slow", "held", 0, x=x[:1])
+        sensor.send("hrrp", "quick", 0, x=x[:1])
+        live = receive_until(subscriber, len)
+        assert [row["track"] for row in live] == ["quick"]
+        (tmp_path / "go").touch()
+        wait_for(lambda: metric(service, "nctr_lane_jobs_total", outcome="done"))
+        sensor.send("slow", "brief", np.arange(5), x=x[:5])
+        sensor.end(["brief", "held", "quick"])
+        live += receive_until(subscriber, finals(3))
+    service.stop()
+    assert [row["track"] for row in live if not row["final"]] == ["quick", "held", *["brief"] * 5]
+    replayed = json_rows(cli("replay", tmp_path / "live.mcap").out)
+    assert [{key: row[key] for key in live[0]} for row in replayed] == live

@@ -1,0 +1,40 @@
+import pytest
+
+from nctr import Engine, NctrError
+from nctr.engine.block import Batch
+from nctr.engine.recording import Recorder, read_recording
+from support import report
+
+
+@pytest.fixture
+def recording(tmp_path):
+    engine, recorder = Engine([], {"classes": {"a": []}}), Recorder(tmp_path / "live.mcap")
+    recorder.setup(engine.config, engine.tree, [])
+    for t in range(20):
+        recorder.rows(Batch([report("1", t, a=0.5)]))
+        recorder.flush()
+    recorder.close()
+    return tmp_path / "live.mcap"
+
+
+def times(path, warnings):
+    return [record.blocks[0].t[0] for record in list(read_recording(path, warnings.append))[1:]]
+
+
+def test_a_cut_or_damaged_recording_is_read_up_to_the_damage_and_says_so(recording):
+    whole, warnings = recording.read_bytes(), []
+    assert (times(recording, warnings), warnings) == (list(range(20)), [])
+    middle = whole.index(b"evidence", len(whole) // 3)
+    for damaged in (whole[:middle], whole[:middle] + b"X" + whole[middle + 1 :], whole[:middle] + b"\xff" * 999):
+        recording.write_bytes(damaged)
+        found = times(recording, warnings := [])
+        assert 2 < len(found) < 20
+        assert found == list(range(len(found)))
+        assert "read up to record" in warnings[0]
+
+
+@pytest.mark.parametrize("content", [b"", b"not a recording at all"])
+def test_another_file_is_refused(recording, content):
+    recording.write_bytes(content)
+    with pytest.raises(NctrError, match="not an nctr recording"):
+        times(recording, [])
