@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
@@ -26,7 +26,7 @@ class Setup(NamedTuple):
     """What the rows after it were applied to: the first one starts an engine, and a later one is a reload."""
 
     config: Config
-    bundles: list[Bundle]
+    bundles: list[Bundle] | None  # None in a converted file
 
 
 class _StoredBundle(msgspec.Struct):
@@ -38,7 +38,7 @@ class _StoredBundle(msgspec.Struct):
 class _SetupRecord(msgspec.Struct):
     format: int
     config: dict[str, Any]
-    bundles: list[_StoredBundle]
+    bundles: list[_StoredBundle] | None
 
 
 class _StoredBlock(msgspec.Struct):
@@ -56,13 +56,9 @@ class _RowsRecord(msgspec.Struct):
 
 
 class Recorder:
-    def __init__(self, path: Path) -> None:
-        try:
-            self._file = path.open("xb")
-        except FileExistsError:
-            raise NctrError(f"{path} exists, and a recording never overwrites a file") from None
+    def __init__(self, file: BinaryIO) -> None:
         # Sensor data is mostly noise, which does not compress.
-        self._writer = Writer(self._file, compression=CompressionType.NONE)
+        self._writer = Writer(file, compression=CompressionType.NONE)
         self._writer.start(profile="nctr", library="nctr")
         self._channels = {topic: self._writer.register_channel(topic, "msgpack", 0) for topic in ("setup", "rows")}
 
@@ -73,6 +69,10 @@ class Recorder:
         stored = [_StoredBundle(bundle.name, bundle.manifest_json(), bundle.onnx) for bundle in bundles]
         self._write("setup", _SetupRecord(FORMAT, settings, stored))
 
+    def setup_without_models(self) -> None:
+        """For rows that no engine has applied yet."""
+        self._write("setup", _SetupRecord(FORMAT, {}, None))
+
     def rows(self, batch: Batch) -> None:
         blocks = [_StoredBlock(block.kind, **wire.block_fields(block)) for block in batch.blocks]
         self._write("rows", _RowsRecord(blocks, None if batch.order is None else batch.order.tolist()))
@@ -80,9 +80,8 @@ class Recorder:
     def flush(self) -> None:
         self._writer.flush()
 
-    def close(self) -> None:
-        with self._file:
-            self._writer.finish()
+    def finish(self) -> None:
+        self._writer.finish()
 
     def _write(self, topic: str, record: msgspec.Struct) -> None:
         now = time.time_ns()
@@ -121,8 +120,8 @@ def _parse(topic: str, data: bytes) -> Setup | Batch:
         setup = msgspec.msgpack.decode(data, type=_SetupRecord)
         if setup.format != FORMAT:
             raise NctrError(f"the format is {setup.format}, and this nctr reads {FORMAT}")
-        bundles = [Bundle.parse(one.name, one.manifest, one.onnx) for one in setup.bundles]
-        return Setup(Config.parse(setup.config), bundles)
+        bundles = [Bundle.parse(one.name, one.manifest, one.onnx) for one in setup.bundles or ()]
+        return Setup(Config.parse(setup.config), None if setup.bundles is None else bundles)
     if topic != "rows":
         raise NctrError(f"this nctr cannot apply a {topic!r} record")
     record = msgspec.msgpack.decode(data, type=_RowsRecord)

@@ -1,6 +1,7 @@
 """Score a bundle on labelled data, through the same core that runs it live."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,15 @@ import numpy as np
 from nctr.adapters.files.datasets import DataSet, data_set_batch
 from nctr.adapters.files.inputs import BATCH_ROWS
 from nctr.adapters.files.ordering import in_time_order
+from nctr.engine.block import Batch
 from nctr.engine.bundle import Bundle
 from nctr.engine.config import Config
 from nctr.engine.core import Engine
 from nctr.engine.errors import NctrError
+from nctr.engine.results import Results
 from nctr.engine.tree import UNKNOWN, ClassTree
+
+Watch = Callable[[Batch, Results, list[str]], None]  # is shown each batch, its results and the tree's nodes
 
 VERDICTS = {
     "right": "declared_right",
@@ -24,7 +29,7 @@ BINS = 10  # of confidence, for the calibration error
 _ROW = "nctr.row"  # a column that follows each row through the sort
 
 
-def evaluate(bundle: Bundle, data: DataSet, config: Config | None = None) -> dict[str, Any]:
+def evaluate(bundle: Bundle, data: DataSet, config: Config | None = None, watch: Watch | None = None) -> dict[str, Any]:
     """The scores that docs/training.md defines. Labels that the model lacks are scored apart, as `outside`."""
     if data.label is None:
         raise NctrError("the data has no `label` array")
@@ -37,6 +42,8 @@ def evaluate(bundle: Bundle, data: DataSet, config: Config | None = None) -> dic
     for piece in batch.cut(range(0, len(batch), BATCH_ROWS)):
         rows = np.concatenate([one.columns.pop(_ROW) for one in piece.blocks])
         results = engine.process(piece)
+        if watch:
+            watch(piece, results, engine.tree.names)
         causes += [one.message for one in results.rejected]
         results = results.intention or results
         assert results.origin is not None
@@ -112,11 +119,23 @@ def _scores(
         "track_calibration_error": _calibration_error(fused[last].max(axis=1), right_fused[last]),
         **{key: ends[name] / len(last) for name, key in VERDICTS.items()},
         "time_to_declare_s": float(np.median(waits)) if len(waits) else None,
+        "reliability": _reliability(alone.max(axis=1), right_alone),
         "confusion": {name: {leaf: pairs[name, leaf] for leaf in tree.leaves} for name in tree.names if name in label},
     }
 
 
-def _calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
-    """The expected calibration error: the mean gap between confidence and accuracy, over bins of confidence."""
+def _reliability(confidence: np.ndarray, right: np.ndarray) -> list[dict[str, Any]]:
+    """Mean confidence and accuracy in each bin of confidence that has rows."""
     bins = np.minimum(confidence * BINS, BINS - 1).astype(int)
-    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
+    members = (bins == number for number in np.unique(bins))
+    return [
+        {"rows": int(m.sum()), "confidence": float(confidence[m].mean()), "accuracy": float(right[m].mean())}
+        for m in members
+    ]
+
+
+def _calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
+    """The expected calibration error: the mean gap between confidence and accuracy over those bins."""
+    return sum(one["rows"] * abs(one["confidence"] - one["accuracy"]) for one in _reliability(confidence, right)) / len(
+        right
+    )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nctr.adapters.files import sigmf
 from nctr.adapters.files.containers import SUFFIXES, Stored, open_arrays
 from nctr.adapters.files.datasets import DataSet, row_period_s
 from nctr.adapters.files.options import META_KEYS, ReadOptions
@@ -23,10 +24,11 @@ _CLASS_NAMES = ("class_names", "label_names", "classes")
 class ArrayFile:
     """A file of arrays whose rows are observations. Only the small arrays are read until rows are asked for."""
 
-    def __init__(self, path: Path, options: ReadOptions, arrays: dict[str, Stored] | None = None) -> None:
+    def __init__(self, path: Path, options: ReadOptions) -> None:
         self._path = path
         try:
-            self._settle(open_arrays(path) if arrays is None else arrays, options)
+            is_sigmf = path.suffix.lower() in sigmf.SUFFIXES
+            self._settle(sigmf.open_sigmf(path, options.meta) if is_sigmf else open_arrays(path), options)
         except NctrError as error:
             raise NctrError(f"{path}: {error}") from None
 

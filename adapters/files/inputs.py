@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nctr.adapters.files import containers, spreadsheets
+from nctr.adapters.feeds import read_feeds
+from nctr.adapters.files import captures, containers, sigmf, spreadsheets
 from nctr.adapters.files.arrays import ArrayFile
 from nctr.adapters.files.datasets import DataSet, data_set_batch
 from nctr.adapters.files.observations import read_observations
@@ -17,21 +18,36 @@ from nctr.engine.errors import NctrError
 from nctr.engine.recording import read_recording
 
 BATCH_ROWS = 1024
-SUFFIXES = (*containers.SUFFIXES, *spreadsheets.SUFFIXES, ".jsonl", ".mcap")
+ARRAY_SUFFIXES = (*containers.SUFFIXES, *sigmf.SUFFIXES)
+SUFFIXES = (*ARRAY_SUFFIXES, *spreadsheets.SUFFIXES, *captures.READERS, ".jsonl", ".mcap")
+
+Input = Path | str  # a file, or a live feed's address
 
 
-def is_recording(path: Path) -> bool:
-    return path.suffix.lower() == ".mcap"
+def is_recording(name: Input) -> bool:
+    return isinstance(name, Path) and name.suffix.lower() == ".mcap"
+
+
+def has_labels(name: Input) -> bool:
+    """Whether it is a data set, whose rows are of one kind and may have labels."""
+    return isinstance(name, Path) and _suffix(name) in (*ARRAY_SUFFIXES, *spreadsheets.SUFFIXES)
 
 
 def read_data_set(path: Path, options: ReadOptions) -> DataSet:
     """All of a file's rows, in its order, with their labels."""
-    suffix = _suffix(path)
-    if suffix in containers.SUFFIXES:
+    if _suffix(path) in ARRAY_SUFFIXES:
         return ArrayFile(path, options).read()
-    if suffix in spreadsheets.SUFFIXES:
-        return DataSet.joined(spreadsheets.read_spreadsheet(path, options))
-    return DataSet.joined(as_data_sets(_stream(path, options)))
+    return DataSet.joined(read_data_sets(path, options))
+
+
+def read_data_sets(path: Path, options: ReadOptions) -> Iterator[DataSet]:
+    """The same in pieces."""
+    if _suffix(path) in ARRAY_SUFFIXES:
+        file = ArrayFile(path, options)
+        return map(file.read, file.pieces())
+    if _suffix(path) in spreadsheets.SUFFIXES:
+        return spreadsheets.read_spreadsheet(path, options)
+    return as_data_sets(_stream(path, options))
 
 
 def as_data_sets(batches: Iterable[Batch]) -> Iterator[DataSet]:
@@ -48,8 +64,13 @@ def as_data_sets(batches: Iterable[Batch]) -> Iterator[DataSet]:
             yield DataSet.joined(parts).take(Batch([part.block for part in parts], order[kept[order]]).sequence())
 
 
-def read_batches(paths: Sequence[Path], options: ReadOptions) -> Iterator[Batch]:
-    """What sensors sent, sorted by time, stably. Recordings keep their order."""
+def read_batches(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
+    """What sensors sent, sorted by time, stably. Recordings and live feeds keep their order."""
+    paths = [one for one in inputs if isinstance(one, Path)]
+    if len(paths) < len(inputs):
+        if paths:
+            raise NctrError("files and live feeds cannot be merged; `nctr send` each to one engine")
+        return read_feeds(list(map(str, inputs)), options, options.stop)
     if all(map(is_recording, paths)):
         return (batch for path in paths for batch in _stream(path, options))
     pieces = [piece for path in paths for piece in _pieces(path, options)]
@@ -63,7 +84,7 @@ def _suffix(path: Path) -> str:
 
 
 def _pieces(path: Path, options: ReadOptions) -> list[Piece]:
-    if _suffix(path) not in containers.SUFFIXES:
+    if _suffix(path) not in ARRAY_SUFFIXES:
         return spooled(_stream(path, options), keep_order=is_recording(path))
     file = ArrayFile(path, options)
     return [Piece(_keys(file, rows).min(), partial(_load, file, rows)) for rows in file.pieces()]
@@ -84,4 +105,6 @@ def _stream(path: Path, options: ReadOptions) -> Iterator[Batch]:
         return (one for one in records if isinstance(one, Batch) and all(b.kind != LANE for b in one.blocks))
     if _suffix(path) == ".jsonl":
         return read_observations(path, options)
+    if _suffix(path) in captures.READERS:
+        return captures.read_capture(path, options)
     return map(data_set_batch, spreadsheets.read_spreadsheet(path, options))

@@ -15,6 +15,7 @@ from nctr.engine.block import END, Batch, Block, numbers, track_ids
 from nctr.engine.errors import NctrError
 
 CHUNK_BYTES = 2**21
+_OPTIONAL = ("kind", "source", "label", "aspect_deg")  # null is the same as leaving one out; elsewhere it is NaN
 
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
 
@@ -44,7 +45,12 @@ def read_observations(path: Path, options: ReadOptions) -> Iterator[Batch]:
 
 
 def _parse(line: str, stem: str, count: int, options: ReadOptions) -> Row:
-    fields = {key.strip().lower(): value for key, value in _decode(line).items() if value is not None}
+    fields = {key.strip().lower(): value for key, value in _decode(line).items()}
+    for key in [key for key, value in fields.items() if value is None]:
+        if key in _OPTIONAL or key in META_KEYS:
+            del fields[key]
+        else:
+            fields[key] = np.nan
     if "label" in fields:  # replay ignores it, as it does any meta that it does not know
         fields["label"] = str(fields["label"])
     kind = str(fields.pop("kind", "")).strip().lower() or options.kind_of(fields.keys() | options.meta.keys())
@@ -60,11 +66,12 @@ def _parse(line: str, stem: str, count: int, options: ReadOptions) -> Row:
     return Row(kind, source, track, float(t), columns, meta | options.meta)
 
 
-def observation_lines(batch: Batch) -> Iterator[bytes]:
-    """The inverse of `read_observations`. A complex sample is written as [I, Q]."""
+def observation_lines(batch: Batch, labels: np.ndarray | None = None) -> Iterator[bytes]:
+    """The inverse of `read_observations`. A complex sample is written as [I, Q], and NaN as null."""
     rows = [_rows(block) for block in batch.blocks]
-    for number in batch.block_numbers().tolist():
-        yield msgspec.json.encode(next(rows[number])) + b"\n"
+    for place, number in enumerate(batch.block_numbers().tolist()):
+        row = next(rows[number])
+        yield msgspec.json.encode(row if labels is None else row | {"label": str(labels[place])}) + b"\n"
 
 
 def _rows(block: Block) -> Iterator[dict[str, Any]]:

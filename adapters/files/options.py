@@ -1,6 +1,7 @@
 """What the user says about files, and what is assumed where neither they nor the file does."""
 
 import sys
+import threading
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -37,6 +38,7 @@ class ReadOptions:
     labels: str | None = None  # the array or the file that holds the labels
     columns: dict[str, str] = field(default_factory=dict)  # of a table: a field, and NAME or NAME:UNIT
     counts: Counter[str] = field(default_factory=Counter)  # "unreadable": the rows that were left out
+    stop: threading.Event = field(default_factory=threading.Event)  # set it to end live feeds
 
     def bad_row(self, message: str) -> None:
         """Count a row that cannot be read. The first few are reported, each with its place in the file."""

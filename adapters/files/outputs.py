@@ -30,8 +30,8 @@ def require_suffix(path: Path, *suffixes: str) -> str:
     return path.suffix.lower()
 
 
-def require_other_file(path: Path, inputs: Iterable[Path]) -> None:
-    if path.exists() and any(map(path.samefile, inputs)):
+def require_other_file(path: Path, inputs: Iterable[Path | str]) -> None:
+    if path.exists() and any(path.samefile(one) for one in inputs if isinstance(one, Path)):
         raise NctrError(f"{path} is an input, and would be overwritten")
 
 

@@ -20,7 +20,7 @@ from nctr.engine.recognizers.ir_radiance import Band
 from nctr.engine.recognizers.ir_windows import MAX_BRIDGE, MAX_WINDOW, Grid, Windows
 from nctr.engine.wire import Array
 
-MAX_RUN = 2**20  # samples in a row
+MAX_RUN = 2**20  # samples in a row, and ticks of the grid that it may span
 BAND_SLACK = 1.1  # how far a band may reach beyond those that a model was trained on
 FINGERPRINT = 16  # features by which two windows are told apart
 
@@ -133,6 +133,8 @@ def accept(block: Block, accepts: Accepts, grid: Grid, name: str) -> Accepted:
     if grid.rate_hz and meta.rate_hz and meta.rate_hz * MAX_BRIDGE < grid.rate_hz:
         least_hz = grid.rate_hz / MAX_BRIDGE
         raise Rejected("no_model", f"rate_hz is {meta.rate_hz:g}, and model {name} accepts {least_hz:g} or more")
+    if grid.rate_hz and meta.rate_hz and x.shape[1] / meta.rate_hz > (longest_s := MAX_RUN / grid.rate_hz):
+        raise Rejected("limit", f"a run lasts longer than {longest_s:g} s")
     band_um = _band(meta.band_um, accepts.bands_um, name)
     block = Block(block.kind, block.source, block.track, block.t, {"x": x}, {"band_um": band_um})
     block.meta["rate_hz"], faults = meta.rate_hz, []

@@ -17,6 +17,7 @@ REFERENCE_K = 300.0  # the level is the area of a black body this warm, so that 
 SMOOTHING = (5, 21)  # ticks
 OCTAVES = 7  # of the spectrum, each cut in two
 DEPTH = 0.01  # modulation below this share of the intensity counts for little
+MIN_NOISE = 2e-5  # of the mean square, so that cleaner data than any in training is not strange
 PADDING = 2  # of the transform, to place the peak
 
 _SHAPE = ("deviation", "lowest", "highest", "skew", "kurtosis")
@@ -24,9 +25,9 @@ NAMES = (
     "level", "noise", "peak_frequency", "peak_depth", "peak_clarity", "half_peak_depth", "double_peak_depth",
     *(f"{name}_{ticks}" for ticks in SMOOTHING for name in _SHAPE),
     *(f"power_{number}" for number in range(2 * OCTAVES - 2)),
-    "coverage", "wavenumber",
+    "mean", "coverage", "wavenumber",
 )  # fmt: skip
-_SHAPES_AT, _POWERS_AT, _COVERAGE = NAMES.index("deviation_5"), NAMES.index("power_0"), NAMES.index("coverage")
+_SHAPES_AT, _POWERS_AT, _MEAN, _COVERAGE = map(NAMES.index, ("deviation_5", "power_0", "mean", "coverage"))
 
 
 def describe(windows: np.ndarray, band_um: Band | None) -> tuple[np.ndarray, np.ndarray]:
@@ -127,6 +128,7 @@ def _in_time(windows: np.ndarray, curves: np.ndarray, moments: np.ndarray, featu
     for row in range(len(windows)):
         samples, mean, square = _level(windows[row])
         count, noise = _bridge(windows[row], mean, square**-0.5, curves[row], covered)
+        noise, features[row, _MEAN] = noise + MIN_NOISE, mean * square**-0.5
         moments[row, 0], moments[row, 1] = count, noise / samples
         features[row, 0] = np.log(mean**2 + square / samples) / 2  # a mean that is lost in noise has no logarithm
         features[row, 1], features[row, _COVERAGE] = _depth(noise * count / samples), count / windows.shape[1]

@@ -65,9 +65,10 @@ class Windows:
         if older.grid.rate_hz != self.grid.rate_hz:
             return
         self._states = older._states.copy()
-        self._states["due"] = np.minimum(self._states["due"], self._states["tick"] + self.grid.hop)
-        self._rings = np.full((len(self._states), self.grid.window), np.nan, np.float32)
-        _copy_rings(self._states, older._rings, self._rings)
+        self._states["due"] = np.minimum(self._states["due"], self._states["tick"] + 1 + self.grid.hop)
+        rings = np.full((len(self._states), self.grid.window), np.nan, np.float32)
+        _copy_rings(self._states, older._rings, rings)
+        self._rings = rings
 
 
 @kernel

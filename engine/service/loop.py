@@ -16,7 +16,7 @@ from nctr.engine import sockets, wire
 from nctr.engine.block import END, Batch, Block
 from nctr.engine.config import Config
 from nctr.engine.core import Engine
-from nctr.engine.errors import Rejected
+from nctr.engine.errors import NctrError, Rejected
 from nctr.engine.intake import Intake
 from nctr.engine.recording import Recorder
 from nctr.engine.service import metrics
@@ -101,8 +101,10 @@ class Service:
         self._input.subscribe(b"")
         source = sockets.bind(self._input, settings.input)
         if self._record:
-            self._recorder = Recorder(self._record)
-            stack.callback(self._recorder.close)
+            if self._record.exists():
+                raise NctrError(f"{self._record} exists, and a recording never overwrites a file")
+            self._recorder = Recorder(stack.enter_context(self._record.open("xb")))
+            stack.callback(self._recorder.finish)
         self._turned, self.ready = time.monotonic(), True
         self._announce("ready", input=source, output=output, metrics=http.address)
 

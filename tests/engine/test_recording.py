@@ -1,3 +1,5 @@
+import io
+
 import pytest
 
 from nctr import Engine, NctrError
@@ -8,12 +10,13 @@ from support import report
 
 @pytest.fixture
 def recording(tmp_path):
-    engine, recorder = Engine([], {"classes": {"a": []}}), Recorder(tmp_path / "live.mcap")
+    engine, recorder = Engine([], {"classes": {"a": []}}), Recorder(file := io.BytesIO())
     recorder.setup(engine.config, engine.tree, [])
     for t in range(20):
         recorder.rows(Batch([report("1", t, a=0.5)]))
         recorder.flush()
-    recorder.close()
+    recorder.finish()
+    (tmp_path / "live.mcap").write_bytes(file.getvalue())
     return tmp_path / "live.mcap"
 
 

@@ -8,7 +8,7 @@ import click
 from nctr.engine.errors import NctrError
 from nctr.tools.cli.groups import LazyGroup
 
-COMMANDS = ("demo", "run", "send", "watch", "replay", "simulate", "train", "wrap", "eval", "isar", "bench")
+COMMANDS = ("demo", "run", "send", "watch", "replay", "convert", "simulate", "train", "wrap", "eval", "isar", "bench")
 EXTRAS = {"torch": "train", "onnx": "train", "sklearn": "train", "pyds": "bench"}
 
 

@@ -44,6 +44,8 @@ def command(file: Path, out: Path, plain: bool, track: str | None, read: ReadOpt
     if out.exists() and out.samefile(file):
         raise NctrError(f"{out} is the input, and would be overwritten")
     dwell, timed = _read(file, track, read)
+    if file.suffix.lower() == ".mat" and not read.transpose:  # MATLAB users mostly keep a burst in a column
+        read.warn("read as {} bursts of {} samples; if bursts are columns, add --transpose".format(*dwell.x.shape))
     if plain:
         image, oversampling = plain_image(dwell.spectra()), 1
         bursts, sharpness = slice(0, len(image)), power(normalised(image))
@@ -51,7 +53,7 @@ def command(file: Path, out: Path, plain: bool, track: str | None, read: ReadOpt
         if (focused := dwell.focus()) is None:
             raise NctrError(f"{file}: its bursts lie too far apart in time to make an image")
         if not focused.usable:
-            read.warn("the image is badly focused or shows no turn; if bursts are columns, add --transpose")
+            read.warn("the image is badly focused, or too small to show a shape, and the engine would not classify it")
         oversampling = OVERSAMPLING if as_picture and focused.spectra.size <= 2**19 else 1
         image, bursts, sharpness = focused.picture(oversampling), focused.interval, power(focused.picture(1))
     with whole_file(out) as written:
@@ -64,7 +66,7 @@ def command(file: Path, out: Path, plain: bool, track: str | None, read: ReadOpt
         else:
             np.save(written, np.fft.fftshift(image))
     print(
-        f"{out}: bursts {bursts.start} to {bursts.stop - 1}, {image.shape[1] // oversampling} range cells, "
+        f"{out}: bursts {bursts.start} to {bursts.stop - 1}, "
         f"entropy {entropy(sharpness):.3f}, contrast {doppler_contrast(sharpness):.2f}"
     )
 
@@ -119,7 +121,7 @@ def train(
     no_augment: bool, pretrained: bool, pixels: int, bursts: int, aircraft: tuple[Path, ...], resume: bool,
 ) -> None:  # fmt: skip
     """A classifier of images. With no options, the shipped one; the paper's networks learn from its database."""
-    from nctr.adapters.files.arrays import read_data_set
+    from nctr.adapters.files.inputs import read_data_set
     from nctr.tools.simulators.isar_database import database
     from nctr.tools.simulators.scatterer_files import read_aircraft
     from nctr.tools.training import isar, isar_examples, isar_networks
@@ -147,7 +149,7 @@ def _read(file: Path, track: str | None, read: ReadOptions) -> tuple["Dwell", bo
     """The track's bursts in time order, and whether their times are real ones and not row numbers."""
     import numpy as np
 
-    from nctr.adapters.files.arrays import read_data_set
+    from nctr.adapters.files.inputs import read_data_set
     from nctr.engine.imaging.dwell import Dwell
     from nctr.engine.imaging.focus import MIN_BURSTS
     from nctr.engine.recognizers.isar import accept

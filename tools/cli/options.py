@@ -2,6 +2,7 @@
 
 import functools
 import json
+import signal
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -101,6 +102,29 @@ def reading(function: Callable[..., None]) -> Callable[..., None]:
         function(read=read, **others)
         if read.counts["unreadable"]:
             warn(f"rows left out because they could not be read: {read.counts['unreadable']:,}")
+
+    return command
+
+
+def _file_or_feed(context: click.Context, parameter: click.Parameter, names: tuple[str, ...]) -> list:
+    return [name if "://" in name else FILE.convert(name, parameter, context) for name in names]
+
+
+def inputs(function: Callable[..., None]) -> Callable[..., None]:
+    """Files or live feeds, passed on as `inputs` and `read`. Ctrl-C or SIGTERM ends a feed as if it had run out."""
+
+    @click.argument("inputs", metavar="FILE|FEED...", nargs=-1, required=True, callback=_file_or_feed)
+    @click.option("--duration", type=click.FloatRange(0), metavar="S", help="Stop reading live feeds after this long.")
+    @reading
+    @functools.wraps(function)
+    def command(duration: float | None, **others: Any) -> None:
+        if any(isinstance(one, str) for one in others["inputs"]):
+            stop = others["read"].stop
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM):
+                signal.signal(number, lambda *_: stop.set())
+            if duration is not None:
+                signal.setitimer(signal.ITIMER_REAL, max(duration, 1e-3))
+        function(**others)
 
     return command
 

@@ -14,43 +14,56 @@ if TYPE_CHECKING:
     from nctr.adapters.replay import Replay
     from nctr.engine.config import Config
     from nctr.engine.results import Results
+    from nctr.tools.report.history import History
 
 MAX_WARNINGS = 20
 
 
 @click.command("replay")
-@click.argument("files", nargs=-1, required=True, type=options.FILE)
 @click.option("--out", type=options.NEW_FILE, help="A .jsonl or .csv file.  [default: JSON lines on stdout]")
+@click.option("--report", type=options.NEW_FILE, help="Also draw the tracks in one .html file.")
 @options.engine
-@options.reading
+@options.inputs
 def command(
-    files: tuple[Path, ...],
+    inputs: list[Path | str],
     out: Path | None,
+    report: Path | None,
     overrides: dict,
     config: "Config | None",
     read: ReadOptions,
 ) -> None:
     """Put files or a recording through the core, as fast as it goes."""
-    from nctr.adapters.files.outputs import json_lines, require_other_file, write_results
+    from nctr.adapters.files.outputs import json_lines, require_other_file, require_suffix, write_results
     from nctr.adapters.replay import Replay
+    from nctr.tools.report import write_report
+    from nctr.tools.report.history import History
 
     if out:
-        require_other_file(out, files)
-    stream = _reported(Replay(files, read, config, **overrides), read)
+        require_other_file(out, inputs)
+    if report:
+        require_suffix(report, ".html")
+    replay = Replay(inputs, read, config, **overrides)
+    history = History(replay.engine.config.site) if report else None
+    stream = _reported(replay, read, history)
     if out:
         write_results(out, stream)
     else:
-        sys.stdout.buffer.writelines(map(json_lines, stream))
-        sys.stdout.flush()
+        for results in stream:
+            sys.stdout.buffer.write(json_lines(results))
+            sys.stdout.flush()
+    if report and history:
+        write_report(report, ", ".join(Path(one).name for one in inputs), history)
 
 
-def _reported(replay: "Replay", read: ReadOptions) -> Iterator["Results"]:
+def _reported(replay: "Replay", read: ReadOptions, history: "History | None") -> Iterator["Results"]:
     """The results, and then a word on what became of the rows. If all were rejected, that is an error."""
     from nctr.tools.terminal import note
 
     causes: Counter[str] = Counter()
     tracks = 0
-    for results in replay:
+    for batch, results in replay:
+        if history:
+            history.add(batch, results, replay.engine.tree.names)
         for notice in results.notices:
             read.warn(notice)
         for one in results.rejected:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nctr.adapters.files.arrays import DataSet
+from nctr.adapters.files.datasets import DataSet
 from nctr.tools.simulators.aircraft import Airframe, nominal_airframe
 from nctr.tools.simulators.isar_dwells import Conditions, Encounter
 from nctr.tools.simulators.isar_echoes import AIRLINER_ROTOR, FIGHTER_ROTOR, Flight, Sounding

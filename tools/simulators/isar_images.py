@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from nctr.adapters.files.arrays import DataSet
+from nctr.adapters.files.datasets import DataSet
 from nctr.engine.block import Block
 from nctr.engine.imaging.chip import chip, depth_m
 from nctr.engine.imaging.focus import focus

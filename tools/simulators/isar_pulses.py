@@ -6,7 +6,7 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from nctr.adapters.files.arrays import DataSet
+from nctr.adapters.files.datasets import DataSet
 from nctr.engine.block import Block
 from nctr.tools.simulators.aircraft import Airframe
 from nctr.tools.simulators.isar_dwells import Encounter, draw_encounter

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from nctr.adapters.files.arrays import DataSet
+from nctr.adapters.files.datasets import DataSet
 from nctr.engine.bundle import Bundle
 from nctr.engine.errors import NctrError
 from nctr.engine.model import Model

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nctr.adapters.files.arrays import DataSet
+from nctr.adapters.files.datasets import DataSet
 from nctr.engine.block import Block
 from nctr.engine.errors import NctrError
 from nctr.engine.imaging.chip import chip, depth_m

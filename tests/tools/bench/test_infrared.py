@@ -1,0 +1,14 @@
+from nctr.tools.bench import ir, ir_bands
+
+
+def test_the_speed_benchmark_gets_every_result_and_its_baseline_agrees(tmp_path):
+    window, service = ir.run(tmp_path, 0.02)
+    assert len(window.rows) == 2
+    assert [row[2] for row in service.rows] == [20 * 3] * len(ir.LOADS)
+
+
+def test_on_the_papers_preset_each_method_gains_from_fusing_the_bands():
+    trial = ir_bands.Trial("paper", 0, scale=0.1)
+    one, fused = trial.accuracies((1,)), trial.accuracies(ir_bands.ALL)
+    assert all(60 < alone < together for alone, together in zip(one, fused))
+    assert trial.across(0, 2) > 60

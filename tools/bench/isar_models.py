@@ -1,0 +1,129 @@
+"""The shipped ISAR model beside the paper's networks, on simulated airframes, aspects and radars that none has seen."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from nctr.adapters.files.datasets import DataSet
+from nctr.adapters.files.inputs import read_data_set
+from nctr.adapters.files.options import ReadOptions
+from nctr.adapters.files.outputs import write_data_set
+from nctr.engine.bundle import Bundle
+from nctr.engine.core import Engine
+from nctr.models_onnx import FOLDER
+from nctr.tools.bench.report import Figures
+from nctr.tools.evaluation import evaluate
+from nctr.tools.simulators.isar_database import SETS, database
+from nctr.tools.simulators.isar_dwells import draw_encounter
+from nctr.tools.simulators.isar_images import varied_pictures
+from nctr.tools.simulators.isar_pulses import pulses
+from nctr.tools.simulators.outlines import TYPES
+from nctr.tools.terminal import note, progress
+from nctr.tools.training import isar_examples
+from nctr.tools.training.isar import Recipe, train
+from nctr.tools.training.isar_examples import Examples
+
+TEST_SEED = 20_000
+TEST_IMAGES = 4000
+TRACKS = {
+    "b737": 1500, "tu154": 1500, "airliner": 1000,
+    "f15e": 300, "mig29": 300, "fighter": 500, "aircraft": 300, "unknown": 200,
+}  # fmt: skip
+EPOCHS = {False: 10, True: 20}  # of cnn4, by whether the images are augmented
+VARIED_IMAGES, VARIED_FRAMES = 50_000, 300_000
+LARGE = (Recipe("vgg16", 2000), Recipe("vgg19", 2000), Recipe("resnet50", 4000))
+LARGE_TEST_IMAGES = 500
+
+
+def run(folder: Path, scale: float) -> Iterator[Figures]:
+    """Data sets and bundles stay in `folder`, so a second run goes on from where the first stopped."""
+
+    def scaled(count: float) -> int:
+        return max(16, round(count * scale))
+
+    @cache
+    def kept(name: str, make: Callable[[], DataSet]) -> DataSet:
+        path = folder / f"isar-{name}-{scale:g}.npz"
+        if not path.exists():
+            write_data_set(path, make())
+        return read_data_set(path, ReadOptions())
+
+    def trained(name: str, recipe: Recipe, examples: Callable[[], Examples]) -> Bundle:
+        out = folder / f"isar-{recipe.arch}-{name}-{recipe.frames}"
+        if not (out / "model.json").exists():
+            note(f"training {out.name}")
+            train(examples(), out, recipe, resume=True)
+        return Bundle.read(out)
+
+    shipped = Bundle.read(FOLDER / "isar")
+    test = kept(
+        "test", partial(varied_pictures, scaled(TEST_IMAGES), "test", TEST_SEED, shares=dict.fromkeys(TYPES, 1))
+    )
+    paper = kept("database", partial(database, 0, every=max(1, min(101, round(1 / scale)) | 1)))
+    sizeless = test.take(np.arange(len(test.block)))
+    sizeless.block.columns["depth_m"][:] = np.nan
+    tests = {
+        "unseen airframes, aspects and radars": test,
+        "the same, bandwidth not given": sizeless,
+        "the paper's database": paper,
+    }
+    rows = [[name, len(data.block), _percent_right(shipped, data)] for name, data in tests.items()]
+    yield Figures("Simulated: the shipped model by image", ["test", "images", "% right"], rows)
+    yield _tracks(shipped, scale)
+
+    rows = []
+    for augment, epochs in EPOCHS.items():
+        for number, name in enumerate(SETS):
+            part = paper.take(np.flatnonzero(paper.block.columns["set"] <= number))
+            recipe = Recipe("cnn4", epochs * len(part.block), augment)
+            bundle = trained(name, recipe, partial(isar_examples.split, part, "the paper's database", 0))
+            rows.append([f"{'+ ' * bool(number)}{name}", "yes" if augment else "no", *_scored(bundle, test)])
+    yield Figures("Simulated: the paper's steps with cnn4", ["images", "augmented", *_SCORES], rows)
+
+    def varied() -> Examples:
+        data = kept("train", partial(varied_pictures, scaled(VARIED_IMAGES), "train", 0))
+        return isar_examples.split(data, "simulation", 0)
+
+    bundle = trained("varied", Recipe("cnn4", scaled(VARIED_FRAMES)), varied)
+    rows = [["cnn4", "the default's", *_scored(bundle, test)]]
+    for recipe in LARGE:
+        recipe = Recipe(recipe.arch, scaled(recipe.frames or 0))
+        bundle = trained("jem", recipe, partial(isar_examples.split, paper, "the paper's database", 0))
+        rows.append([recipe.arch, "the paper's", *_scored(bundle, test.take(np.arange(scaled(LARGE_TEST_IMAGES))))])
+    yield Figures("Simulated: other networks", ["network", "images", *_SCORES], rows)
+
+
+_SCORES = ("frames", "CPU s", "% right on its own held-out rows", "% right on the test set")
+
+
+def _scored(bundle: Bundle, test: DataSet) -> list[float]:
+    training = bundle.manifest.training
+    own = round(100 * training["held_out"]["accuracy"], 1)
+    return [training["frames"], training["cpu_s"], own, _percent_right(bundle, test)]
+
+
+def _percent_right(bundle: Bundle, data: DataSet) -> float:
+    """Of the four types. An image that the engine would not have classified counts as wrong."""
+    usable = np.flatnonzero(data.block.columns["usable"])
+    return round(100 * evaluate(bundle, data.take(usable))["accuracy"] * len(usable) / len(data.block), 1)
+
+
+def _tracks(bundle: Bundle, scale: float) -> Figures:
+    """Each track is one dwell of pulses through the engine, with its own airframe, radar and conditions."""
+    engine, counts = Engine([bundle]), {label: max(1, round(count * scale)) for label, count in TRACKS.items()}
+    endings, rows = [*TYPES, "fighter", "airliner", "aircraft", "unknown"], []
+    with progress("tracks", sum(counts.values())) as advance:
+        for kind, (label, count) in enumerate(counts.items()):
+            ends: Counter[str] = Counter()
+            for number in range(count):
+                rng = np.random.default_rng([TEST_SEED, 3, kind, number])
+                block = pulses(draw_encounter(label, "test", rng), "1", rng)
+                engine.process(block)
+                ends.update(engine.flush().label)
+                advance(1)
+            name = label if label in TYPES else "no aircraft, or smeared" if label == "unknown" else f"other {label}"
+            rows.append([name, count, *(ends[ending] for ending in endings)])
+    return Figures("Simulated: how tracks of one dwell end", ["truth", "tracks", *endings], rows)

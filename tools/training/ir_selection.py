@@ -1,0 +1,80 @@
+"""Choose the features, the kernel and C by cross-validation over whole tracks."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesClassifier
+
+from nctr.engine.errors import NctrError
+from nctr.engine.recognizers.ir import Preprocessing
+from nctr.engine.recognizers.ir_features import NAMES, describe
+from nctr.engine.recognizers.ir_patterns import PATTERNS, TAPS, responses
+from nctr.engine.recognizers.ir_windows import Grid
+from nctr.engine.wire import Array
+from nctr.tools.training.ir_graph import fit_sigmoids, margins
+from nctr.tools.training.ir_isvm import Setting, Vectors, fit_machine
+from nctr.tools.training.splits import folds_by_track
+
+SAMPLE = 2400  # windows on which the choice is made
+GAMMAS, CS = (0.1, 0.3, 1.0, 3.0), (1.0, 10.0, 100.0)
+DILATIONS = 15
+MAX_LEVELS = 8  # thresholds for each pattern and dilation, which makes about 10,000 features
+PATTERN_BUDGET = 4_000_000  # features times windows, beyond which there are fewer levels
+PLAIN_SHARE = 0.25  # of the squared norm, that the plain features have beside the patterns
+LUCK = 0.4  # over the root of the windows: what the best of the many plain candidates gains in loss by chance
+FEW = 300  # windows, which are too few to say what features matter
+
+
+def choose(vectors: Vectors, rng: np.random.Generator) -> Setting:
+    """The candidate whose posteriors are likeliest on unseen tracks. It may read only the first, plain features."""
+    turn, counts = np.empty(vectors.size), np.bincount(vectors.label)
+    for label, count in enumerate(counts):  # a rare class keeps all its windows
+        turn[vectors.label == label] = rng.permutation(count)
+    sample = vectors.take(turn < max(SAMPLE // len(counts), 10))
+    folds = folds_by_track(sample.track.tolist(), sample.label, 3 if sample.size > FEW else 6, rng)
+    tried = []
+    for width in sorted({len(NAMES), sample.x.shape[1]}):
+        seen, handicap = sample.narrowed(width), LUCK / np.sqrt(sample.size) * (width == len(NAMES))
+        tried += [(_loss(one, seen, folds) + handicap, one) for one in _settings(seen, rng)]
+    return min(tried, key=lambda one: one[0])[1]
+
+
+def _settings(vectors: Vectors, rng: np.random.Generator) -> Iterator[Setting]:
+    """A feature that never varies is left out."""
+    mean, deviation = vectors.x.mean(axis=0, dtype=float), vectors.x.std(axis=0, dtype=float)
+    varies, plain, weight = deviation > 1e-5, len(mean) == len(NAMES), np.ones(len(mean))
+    if not varies.any():
+        raise NctrError("all the windows are alike, so no class can be told from another")
+    if not plain:
+        weight[: len(NAMES)] = PLAIN_SHARE / (1 - PLAIN_SHARE) * (len(mean) / len(NAMES) - 1)
+    elif vectors.size > FEW:  # a Gaussian kernel cannot learn to overlook a useless feature
+        forest = ExtraTreesClassifier(40, min_samples_leaf=5, max_features=0.5, random_state=rng.integers(2**31))
+        weight = forest.fit(vectors.x, vectors.label).feature_importances_ + 1e-3
+    scale = varies / np.maximum(deviation, 1e-5) / np.sqrt(varies.sum())
+    mean, scale, relevance = np.array([mean, scale, np.sqrt(weight / weight[varies].mean())], np.float32)
+    for c in CS[:2]:
+        yield Setting(mean, scale, relevance, "linear", 1.0, c)
+    for gamma, c in itertools.product(GAMMAS if plain else (), CS):
+        yield Setting(mean, scale, relevance, "rbf", gamma, c)
+
+
+def _loss(setting: Setting, vectors: Vectors, folds: np.ndarray) -> float:
+    seen = np.bincount(vectors.label)
+    found = np.empty((vectors.size, len(seen), len(seen)), np.float32)
+    for fold in np.unique(folds):
+        machine = fit_machine(setting, vectors.take(folds != fold), seen)
+        found[folds == fold] = margins(setting, machine, vectors.x[folds == fold])
+    return fit_sigmoids(setting, found, vectors).loss
+
+
+def with_patterns(grid: Grid, windows: np.ndarray, rng: np.random.Generator) -> Preprocessing:
+    """Each pattern's thresholds are quantiles of its response to one training window."""
+    dilations = np.unique(np.geomspace(1, max(1, (grid.window - 1) / (TAPS - 1)), DILATIONS).astype(int))
+    levels = int(np.clip(PATTERN_BUDGET // (len(windows) * len(dilations) * len(PATTERNS)), 1, MAX_LEVELS))
+    thresholds = np.empty((len(dilations), len(PATTERNS), levels), np.float32)
+    for scale, dilation in enumerate(dilations.tolist()):
+        curves = describe(rng.choice(windows, len(PATTERNS)), None)[1]
+        places = (np.arange(levels) + rng.random((len(PATTERNS), 1))) / levels * grid.window
+        thresholds[scale] = np.take_along_axis(np.sort(responses(curves, dilation, PATTERNS)), places.astype(int), 1)
+    return Preprocessing(grid, dilations.tolist(), Array.of(thresholds))
