@@ -28,7 +28,9 @@ class Decoder:
         self._specifications = {}
         for category, usual in EDITIONS.items():
             prefix = f"Cat_{category:03}_"
-            known = {k.removeprefix(prefix).replace("_", "."): v for k, v in vars(generated).items() if k.startswith(prefix)}
+            known = {
+                k.removeprefix(prefix).replace("_", "."): v for k, v in vars(generated).items() if k.startswith(prefix)
+            }
             edition = str(editions.get(f"cat{category:03}", usual))
             edition = edition if edition in known else f"{edition}0"  # 1.20 arrives as the number 1.2
             if edition not in known:

@@ -184,7 +184,3 @@ def _text(array: np.ndarray) -> np.ndarray:
 
 def _is_whole(value: object) -> bool:
     return isinstance(value, float) and value.is_integer()
-
-
-def read_data_set(path: Path, options: ReadOptions) -> DataSet:
-    return ArrayFile(path, options).read()

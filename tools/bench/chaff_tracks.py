@@ -41,9 +41,13 @@ def study(bundle: Bundle, scale: float, seed: int) -> Iterator[Figures]:
             false_alarms[alike] = np.isfinite(declared_at(bundle, tracks(others, alike, [seed, 2]))).mean()
         found = [f"{np.mean(wait_s <= limit_s):.1%}" for limit_s in (WITHIN_S, watch.cloud_s)]
         rows.append([name, *found, f"{np.median(wait_s):.1f}", f"{false_alarms[alike]:.2%}"])
-    title = f"{clouds:,} clouds from the cloud model, and {len(others):,} other objects for 30 s each, at 10 rows a second"
+    title = (
+        f"{clouds:,} clouds from the cloud model, and {len(others):,} other objects for 30 s each, at 10 rows a second"
+    )
     yield Figures(title, ["sensor", "within 3 s", "within 6 s", "median wait (s)", "others ever chaff"], rows)
-    rows = [[name, f"{_best_possible(WATCHES[name], clouds, seed):.1%}"] for name in ("one echo a row", "4 echoes a row")]
+    rows = [
+        [name, f"{_best_possible(WATCHES[name], clouds, seed):.1%}"] for name in ("one echo a row", "4 echoes a row")
+    ]
     title = "The best test of RCS alone: told each cloud's curve and age, and wrong on 0.5% of steady Swerling objects"
     yield Figures(title, ["sensor", "within 3 s"], rows)
 
@@ -62,10 +66,16 @@ def declared_at(bundle: Bundle, data: DataSet) -> np.ndarray:
 
 def _best_possible(watch: Watch, clouds: int, seed: int) -> float:
     """The likelihood ratio test that is most powerful among those that do not know the size."""
-    rng, t, (looks,) = np.random.default_rng([seed, 3]), chaff_cloud.TIMES_S[: round(10 * WITHIN_S) + 1] - 0.1, watch.looks
+    rng, t, (looks,) = (
+        np.random.default_rng([seed, 3]),
+        chaff_cloud.TIMES_S[: round(10 * WITHIN_S) + 1] - 0.1,
+        watch.looks,
+    )
     steady, speckle, found = rng.gamma(looks, size=(4000, len(t))), rng.gamma(looks, size=(200, len(t))), []
     for _ in range(clouds):
-        curve = modelled_bloom(t + rng.uniform(*watch.first_age_s), np.array([rng.uniform(0, watch.wind_mps), 0]), rng)[0]
+        curve = modelled_bloom(t + rng.uniform(*watch.first_age_s), np.array([rng.uniform(0, watch.wind_mps), 0]), rng)[
+            0
+        ]
         null, cloud = (x.sum(axis=1) / (x @ (1 / curve)) for x in (steady, speckle * curve))
         found.append(np.mean(cloud > np.quantile(null, 1 - FALSE_ALARMS)))
     return float(np.mean(found))

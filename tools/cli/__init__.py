@@ -8,8 +8,10 @@ import click
 from nctr.engine.errors import NctrError
 from nctr.tools.cli.groups import LazyGroup
 
-COMMANDS = ("demo", "run", "send", "watch", "replay", "convert", "simulate", "train", "wrap", "eval", "isar", "bench")
-EXTRAS = {"torch": "train", "onnx": "train", "sklearn": "train", "pyds": "bench"}
+COMMANDS = (
+    "demo", "run", "send", "watch", "replay", "convert", "simulate", "train", "wrap", "eval", "isar", "chaff", "bench",
+)  # fmt: skip
+EXTRAS = {"torch": "train", "onnx": "train", "sklearn": "train", "timm": "train", "pyds": "bench"}
 
 
 @click.group(

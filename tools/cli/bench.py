@@ -7,8 +7,9 @@ import click
 from nctr.tools.cli import options
 
 # Each is a module in nctr.tools.bench with `run(folder, scale)`, which yields `Figures`.
-SPEED = ("socket", "fusion")
-STUDIES = ("hrrp-models",)  # these train networks, and run only when named
+SPEED = ("socket", "fusion", "isar", "ir", "kinematics")
+# These train or score models, and run only when named.
+STUDIES = ("hrrp-models", "isar-models", "ir-bands", "ir-updates", "ir-scenes", "intent-models", "chaff-tracks")
 
 
 @click.command("bench", epilog=f"Speed, run by default: {', '.join(SPEED)}. Long studies: {', '.join(STUDIES)}.")

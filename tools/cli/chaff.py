@@ -54,7 +54,9 @@ def _csv(conditions: "np.ndarray", rcs_m2: "np.ndarray") -> str:
     """The table that `nctr train chaff --data` reads."""
     from nctr.engine.recognizers.chaff_surrogate import CONDITIONS, OUTPUT
 
-    lines = [",".join(f"{value:.6g}" for value in (*row, rcs)) for row, rcs in zip(conditions.tolist(), rcs_m2.tolist())]
+    lines = [
+        ",".join(f"{value:.6g}" for value in (*row, rcs)) for row, rcs in zip(conditions.tolist(), rcs_m2.tolist())
+    ]
     return "\n".join([",".join([*CONDITIONS, OUTPUT]), *lines, ""])
 
 

@@ -7,6 +7,8 @@ import click
 
 from nctr.engine.errors import suggest
 
+RECOGNIZERS = ("hrrp", "isar", "ir", "intent", "chaff")
+
 
 class LazyGroup(click.Group):
     """`modules` maps a command's name to `module` or `module:attribute`; the attribute is `command` by default."""

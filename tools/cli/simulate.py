@@ -1,3 +1,3 @@
-from nctr.tools.cli.groups import verb
+from nctr.tools.cli.groups import RECOGNIZERS, verb
 
-command = verb("simulate", "Write a labelled data set for a recognizer, or a scene.", ("hrrp", "ir", "isar", "scene"))
+command = verb("simulate", "Write a labelled data set for a recognizer, or a scene.", (*RECOGNIZERS, "scene"))

@@ -1,3 +1,3 @@
-from nctr.tools.cli.groups import verb
+from nctr.tools.cli.groups import RECOGNIZERS, verb
 
-command = verb("train", "Train a recognizer and write its bundle.", ("hrrp", "ir", "isar"))
+command = verb("train", "Train a recognizer and write its bundle.", RECOGNIZERS)

@@ -110,7 +110,10 @@ def _other(kind: Other, t: np.ndarray, wind: np.ndarray, watch: Watch, rng: Gene
     """A mean that wanders by up to 3 dB as the aspect changes, under one of four kinds of fluctuation: none,
     Swerling's second and fourth cases, or Rayleigh fading that lasts up to 2 s."""
     course, speed = rng.uniform(0, 2 * np.pi), rng.uniform(*kind.speed_mps)
-    velocity = [*(speed * np.array([np.sin(course), np.cos(course)]) + kind.windborne * wind), rng.uniform(*kind.climb_mps)]
+    velocity = [
+        *(speed * np.array([np.sin(course), np.cos(course)]) + kind.windborne * wind),
+        rng.uniform(*kind.climb_mps),
+    ]
     level_db = rng.uniform(*kind.rcs_dbsm) + rng.uniform(0, 3) * _wander(t, rng.uniform(2, 15), rng)
     case, looks = rng.choice(4, p=[0.15, 0.45, 0.2, 0.2]), rng.choice(watch.looks)
     if case == 3:

@@ -61,7 +61,9 @@ def train(curves: Curves, out: Path, seed: int = 0, scale: float = 1.0) -> Bundl
     domain = curves.domain()
     network, fitted = fit_surrogate(curves, max(200, round(12_000 * scale)), seed)
     middle = domain.spans().mean(axis=1, dtype=np.float32)[None]
-    graph = _graph(export(network, {"conditions": curves.conditions[::37][:64].astype(np.float32)}), "surrogate/", OUTPUT)
+    graph = _graph(
+        export(network, {"conditions": curves.conditions[::37][:64].astype(np.float32)}), "surrogate/", OUTPUT
+    )
     judge, judged = _fit_judge(Surrogate(graph.SerializeToString(), domain), seed, scale)
     examples = {"match": np.linspace(-1, 1, len(MATCH), dtype=np.float32)[None], "conditions": middle}
     both = compose.merge_models(_graph(export(judge, {"match": examples["match"]}), "judge/", "scores"), graph, [])
@@ -77,7 +79,13 @@ def train(curves: Curves, out: Path, seed: int = 0, scale: float = 1.0) -> Bundl
         preprocessing=chaff.Preprocessing(),
         # Familiarity is the scores' own odds, and a held verdict does not add up.
         calibration=Calibration(novelty_bias=0.0, novelty_weights=[1.0], correlation=1.0),
-        training={"data": curves.origin, "rows": len(curves.rcs_m2), "seed": seed, "surrogate": fitted, "judge": judged},
+        training={
+            "data": curves.origin,
+            "rows": len(curves.rcs_m2),
+            "seed": seed,
+            "surrogate": fitted,
+            "judge": judged,
+        },
     )
     write_bundle(out, bundle)
     return bundle
@@ -134,7 +142,9 @@ def _fit_judge(surrogate: Surrogate, seed: int, scale: float) -> tuple[nn.Module
         midway=0.15,
     )
     tracks = max(1500, round(24_000 * scale))
-    learnt = _matches(surrogate, [varied, plain._replace(cloud_s=35 * step_s)], tracks, [seed, 3], "tracks to learn from")
+    learnt = _matches(
+        surrogate, [varied, plain._replace(cloud_s=35 * step_s)], tracks, [seed, 3], "tracks to learn from"
+    )
     if learnt.is_chaff.sum() < 100:
         raise NctrError("these curves hardly change with time, so a cloud cannot be told from a steady object by them")
 

@@ -84,7 +84,9 @@ class Scaled(nn.Module):
     def __init__(self, conditions: np.ndarray, rcs_m2: np.ndarray) -> None:
         super().__init__()
         self.register_buffer("low", torch.tensor(conditions.min(axis=0), dtype=torch.float32))
-        self.register_buffer("gain", torch.tensor(1 / np.maximum(np.ptp(conditions, axis=0), 1e-3), dtype=torch.float32))
+        self.register_buffer(
+            "gain", torch.tensor(1 / np.maximum(np.ptp(conditions, axis=0), 1e-3), dtype=torch.float32)
+        )
         self.floor_m2 = float(rcs_m2.max()) / 100
         x = self._inputs(torch.tensor(conditions, dtype=torch.float32)).numpy()
         self.mlp = SkipMlp(x, np.log1p(rcs_m2 / self.floor_m2))
