@@ -145,3 +145,4 @@ def training(function: Callable[..., None]) -> Callable[..., None]:
 
 
 resume = click.option("--resume", is_flag=True, help="Go on from where the same command was interrupted.")
+site = click.option("--site", metavar="LAT,LON", callback=lambda _, __, at: at and _parse_site(at), help="In degrees.")
