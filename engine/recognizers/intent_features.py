@@ -52,7 +52,8 @@ class Windows:
         self._state = [grown(array, channel.max(initial=0) + 1) for array in self._state]
         frames = np.zeros(len(fixes), np.int64)
         windows = np.empty((len(fixes), FRAMES, len(FEATURES)), np.float32)
-        _push(*self._state, fixes, types, channel, fresh, self.frame_s, frames, windows)  # type: ignore[call-arg]
+        motions, anchors, sums, held = self._state
+        _push(motions, anchors, sums, held, fixes, types, channel, fresh, self.frame_s, frames, windows)
         rows = np.flatnonzero(frames)
         return rows, windows[: len(rows)], frames[rows]
 

@@ -50,7 +50,7 @@ def accept(block: Block, site: Site | None) -> Accepted:
         raise Rejected("column", f"{KIND} rows need {', '.join(GEODETIC)} or {', '.join(LOCAL)}; these lack {lacking}")
     faults: list[tuple[np.ndarray, Rejected]] = []
     position = [_checked(block, name, limits, faults) for name, limits in (GEODETIC if geodetic else LOCAL).items()]
-    table = np.full((len(block), len(FIX)), np.nan)
+    table = np.full((len(block), len(_FIELDS)), np.nan)
     fix = table.view(FIX)[:, 0]
     fix["t"] = block.t
     for name, limits in OPTIONAL.items():

@@ -39,7 +39,8 @@ def command(time_s: tuple[float, ...], model: Path | None, out: Path | None, **g
     surrogate = surrogate_of(Bundle.read(model or Path(models_onnx.__file__).with_name("chaff")))
     spans = surrogate.domain.spans()
     case = [span.mean() if given[name] is None else given[name] for name, span in zip(CONDITIONS, spans[:-1])]
-    conditions = at_times(np.array([case]), np.array(time_s) if time_s else np.linspace(*spans[-1], POINTS))
+    first_s, last_s = spans[-1]
+    conditions = at_times(np.array([case]), np.array(time_s) if time_s else np.linspace(first_s, last_s, POINTS))
     rcs_m2 = surrogate(conditions)
     if not out:
         sys.stdout.write(_csv(conditions, rcs_m2))

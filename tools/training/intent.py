@@ -147,7 +147,7 @@ def fit_network(
         plan,
         validate=validate,
         loss=cost_sensitive_loss(costs.training),
-        checkpoint=checkpoint and Checkpoint(checkpoint, f"{arch} {digest}"),
+        checkpoint=Checkpoint(checkpoint, f"{arch} {digest}") if checkpoint else None,
         description=arch,
     )
 
