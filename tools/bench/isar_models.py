@@ -1,8 +1,8 @@
 """The shipped ISAR model beside the paper's networks, on simulated airframes, aspects and radars that none has seen."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +14,16 @@ from nctr.adapters.files.outputs import write_data_set
 from nctr.engine.bundle import Bundle
 from nctr.engine.core import Engine
 from nctr.models_onnx import FOLDER
-from nctr.tools.bench.report import Figures
+from nctr.tools.bench.report import Figures, percent
 from nctr.tools.evaluation import evaluate
 from nctr.tools.simulators.isar_database import SETS, database
-from nctr.tools.simulators.isar_dwells import draw_encounter
-from nctr.tools.simulators.isar_images import varied_pictures
+from nctr.tools.simulators.isar_dwells import HAZARDS, draw_encounter, with_hazard
+from nctr.tools.simulators.isar_images import AIRLINERS, varied_pictures
 from nctr.tools.simulators.isar_pulses import pulses
 from nctr.tools.simulators.outlines import TYPES
 from nctr.tools.terminal import note, progress
 from nctr.tools.training import isar_examples
+from nctr.tools.training.bundling import labels_of
 from nctr.tools.training.isar import Recipe, train
 from nctr.tools.training.isar_examples import Examples
 
@@ -32,10 +33,17 @@ TRACKS = {
     "b737": 1500, "tu154": 1500, "airliner": 1000,
     "f15e": 300, "mig29": 300, "fighter": 500, "aircraft": 300, "unknown": 200,
 }  # fmt: skip
+HAZARD_TRACKS = 300
+FIGHTERS = ("f15e", "mig29", "fighter")
+ENDINGS = (*TYPES, "fighter", "airliner", "aircraft", "unknown")
 EPOCHS = {False: 10, True: 20}  # of cnn4, by whether the images are augmented
-VARIED_IMAGES, VARIED_FRAMES = 50_000, 300_000
+VARIED_FRAMES = 300_000
 LARGE = (Recipe("vgg16", 2000), Recipe("vgg19", 2000), Recipe("resnet50", 4000))
 LARGE_TEST_IMAGES = 500
+
+_NO_META = "no meta"
+_BY_IMAGE = ("% right", "% of airliners a fighter")
+_SCORES = ("frames", "CPU s", "% right on its own held-out rows", *_BY_IMAGE)
 
 
 def run(folder: Path, scale: float) -> Iterator[Figures]:
@@ -44,7 +52,6 @@ def run(folder: Path, scale: float) -> Iterator[Figures]:
     def scaled(count: float) -> int:
         return max(16, round(count * scale))
 
-    @cache
     def kept(name: str, make: Callable[[], DataSet]) -> DataSet:
         path = folder / f"isar-{name}-{scale:g}.npz"
         if not path.exists():
@@ -70,9 +77,9 @@ def run(folder: Path, scale: float) -> Iterator[Figures]:
         "the same, bandwidth not given": sizeless,
         "the paper's database": paper,
     }
-    rows = [[name, len(data.block), _percent_right(shipped, data)] for name, data in tests.items()]
-    yield Figures("Simulated: the shipped model by image", ["test", "images", "% right"], rows)
-    yield _tracks(shipped, scale)
+    rows = [[name, len(data.block), *_by_image(shipped, data)] for name, data in tests.items()]
+    yield Figures("Simulated: the shipped model by image", ["test", "images", *_BY_IMAGE], rows)
+    yield from _tracks(shipped, scale)
 
     rows = []
     for augment, epochs in EPOCHS.items():
@@ -83,10 +90,7 @@ def run(folder: Path, scale: float) -> Iterator[Figures]:
             rows.append([f"{'+ ' * bool(number)}{name}", "yes" if augment else "no", *_scored(bundle, test)])
     yield Figures("Simulated: the paper's steps with cnn4", ["images", "augmented", *_SCORES], rows)
 
-    def varied() -> Examples:
-        data = kept("train", partial(varied_pictures, scaled(VARIED_IMAGES), "train", 0))
-        return isar_examples.split(data, "simulation", 0)
-
+    varied = partial(isar_examples.simulated, scaled(isar_examples.SHIPPED_IMAGES), 0)
     bundle = trained("varied", Recipe("cnn4", scaled(VARIED_FRAMES)), varied)
     rows = [["cnn4", "the default's", *_scored(bundle, test)]]
     for recipe in LARGE:
@@ -96,34 +100,42 @@ def run(folder: Path, scale: float) -> Iterator[Figures]:
     yield Figures("Simulated: other networks", ["network", "images", *_SCORES], rows)
 
 
-_SCORES = ("frames", "CPU s", "% right on its own held-out rows", "% right on the test set")
-
-
 def _scored(bundle: Bundle, test: DataSet) -> list[float]:
     training = bundle.manifest.training
-    own = round(100 * training["held_out"]["accuracy"], 1)
-    return [training["frames"], training["cpu_s"], own, _percent_right(bundle, test)]
+    return [training["frames"], training["cpu_s"], percent(training["held_out"]["accuracy"]), *_by_image(bundle, test)]
 
 
-def _percent_right(bundle: Bundle, data: DataSet) -> float:
-    """Of the four types. An image that the engine would not have classified counts as wrong."""
+def _by_image(bundle: Bundle, data: DataSet) -> list[float]:
+    """The columns of _BY_IMAGE. An image that the engine would not have classified counts as wrong."""
     usable = np.flatnonzero(data.block.columns["usable"])
-    return round(100 * evaluate(bundle, data.take(usable))["accuracy"] * len(usable) / len(data.block), 1)
+    scores = evaluate(bundle, data.take(usable))
+    mistaken = sum(scores["confusion"].get(truth, {}).get(leaf, 0) for truth in AIRLINERS for leaf in FIGHTERS)
+    airliners = max(1, np.isin(labels_of(data), AIRLINERS).sum())
+    return [percent(scores["accuracy"] * len(usable) / len(data.block)), round(100 * float(mistaken / airliners), 2)]
 
 
-def _tracks(bundle: Bundle, scale: float) -> Figures:
+def _tracks(bundle: Bundle, scale: float) -> Iterator[Figures]:
     """Each track is one dwell of pulses through the engine, with its own airframe, radar and conditions."""
-    engine, counts = Engine([bundle]), {label: max(1, round(count * scale)) for label, count in TRACKS.items()}
-    endings, rows = [*TYPES, "fighter", "airliner", "aircraft", "unknown"], []
-    with progress("tracks", sum(counts.values())) as advance:
-        for kind, (label, count) in enumerate(counts.items()):
-            ends: Counter[str] = Counter()
+    engine, headings = Engine([bundle]), ["tracks", *ENDINGS, "ever a fighter"]
+
+    def row(kind: int, labels: Sequence[str], count: int, hazard: str | None = None) -> list[int]:
+        count, ends, ever = max(1, round(count * scale)), Counter[str](), 0
+        with progress(f"tracks, {hazard or labels[0]}", count) as advance:
             for number in range(count):
                 rng = np.random.default_rng([TEST_SEED, 3, kind, number])
-                block = pulses(draw_encounter(label, "test", rng), "1", rng)
-                engine.process(block)
+                encounter = draw_encounter(labels[number % len(labels)], "test", rng)
+                block = pulses(with_hazard(encounter, hazard, rng) if hazard in HAZARDS else encounter, "1", rng)
+                if hazard == _NO_META:
+                    block.meta = {}
+                ever += any(label in FIGHTERS for label in engine.process(block).label)
                 ends.update(engine.flush().label)
                 advance(1)
-            name = label if label in TYPES else "no aircraft, or smeared" if label == "unknown" else f"other {label}"
-            rows.append([name, count, *(ends[ending] for ending in endings)])
-    return Figures("Simulated: how tracks of one dwell end", ["truth", "tracks", *endings], rows)
+        return [count, *(ends[ending] for ending in ENDINGS), ever]
+
+    names = {label: label if label in TYPES else f"other {label}" for label in TRACKS}
+    names["unknown"] = "no aircraft, or smeared"
+    rows = [[names[label], *row(kind, [label], count)] for kind, (label, count) in enumerate(TRACKS.items())]
+    yield Figures("Simulated: how tracks of one dwell end", ["truth", *headings], rows)
+    hazards = enumerate((_NO_META, *HAZARDS), len(TRACKS))
+    rows = [[hazard, *row(kind, AIRLINERS, HAZARD_TRACKS, hazard)] for kind, hazard in hazards]
+    yield Figures("Simulated: how airliners end in bad conditions", ["condition", *headings], rows)

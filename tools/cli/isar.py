@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 MAX_RECORD = 2**23  # samples
 OVERSAMPLING = 4  # of a picture
 ARCHS = ("compact", "cnn4", "vgg16", "vgg19", "resnet50")
-SHIPPED_IMAGES, SHIPPED_FRAMES = 50_000, 1_100_000
+SHIPPED_FRAMES = 1_100_000
 MAX_PULSE_TRACKS = 1000  # half a megabyte each
 
 aircraft = click.option(
@@ -138,7 +138,7 @@ def train(
         examples = isar_examples.split(isar_examples.chips_of(given, bursts, read.warn), data.name, seed)
     elif arch == "compact":
         frames = frames or SHIPPED_FRAMES
-        examples = isar_examples.simulated(min(max(frames // 8, 100), SHIPPED_IMAGES), seed, added)
+        examples = isar_examples.simulated(min(max(frames // 8, 100), isar_examples.SHIPPED_IMAGES), seed, added)
     else:
         examples = isar_examples.split(database(seed, added), "the paper's database", seed)
     recipe = isar.Recipe(arch, frames, not no_augment, pretrained, pixels, bursts, seed)

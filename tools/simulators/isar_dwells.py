@@ -27,6 +27,8 @@ _HELD_OUT = {"validation": (5, 11), "test": (2, 8, 14)}
 _BLOCKS = {**_HELD_OUT, "train": tuple(sorted(set(range(90 // _BLOCK_DEG)).difference(*_HELD_OUT.values())))}
 # Which scatterers stay when a part of the aircraft is lost: those on this side of its middle.
 LOSSES = {"front": (-1, 0, 0), "rear": (1, 0, 0), "left": (0, -1, 0), "right": (0, 1, 0)}
+# Beyond what imaging is built for. Each can leave a usable image in which an airliner looks small or shapeless.
+HAZARDS = ("faint echoes", "loud engines", "narrow band", "folded in range", "fast turn")
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,25 @@ def draw_encounter(label: str, part: Part, rng: np.random.Generator, shape: Airf
     return Encounter(airframe, sounding, flight, _draw_conditions(rng))
 
 
+def with_hazard(encounter: Encounter, hazard: str, rng: np.random.Generator) -> Encounter:
+    """`encounter` under one of HAZARDS."""
+    sounding, flight, conditions = encounter.sounding, encounter.flight, encounter.conditions
+    match hazard:
+        case "faint echoes":
+            conditions = replace(conditions, snr_db=rng.uniform(-8, 0))
+        case "loud engines":
+            conditions = replace(conditions, rotor=_draw_rotor(rng), jem_db=rng.uniform(-6, 6))
+        case "narrow band":
+            sounding = replace(sounding, bandwidth_hz=_log_uniform(100e6, 250e6, rng))
+        case "folded in range":
+            depth_m = np.ptp(encounter.airframe.seen_from(flight.aspect_deg)[0])
+            cells = depth_m * 2 * sounding.bandwidth_hz / speed_of_light
+            sounding = replace(sounding, steps=max(16, round(cells * rng.uniform(0.4, 0.9))))
+        case "fast turn":  # which may fold the image in Doppler
+            flight = replace(flight, turn_rad_s=flight.turn_rad_s * rng.uniform(2.5, 6))
+    return Encounter(encounter.airframe, sounding, flight, conditions)
+
+
 def nearby_aspect_deg(aspect_deg: float, rng: np.random.Generator) -> float:
     """Another aspect in the same block."""
     return _BLOCK_DEG * (aspect_deg // _BLOCK_DEG + rng.random())
@@ -115,10 +136,14 @@ def _draw_aspect_deg(part: Part, rng: np.random.Generator) -> float:
     return float((rng.choice([-1, 1]) * folded + rng.choice([0, 180])) % 360)
 
 
-def _draw_conditions(rng: np.random.Generator) -> Conditions:
+def _draw_rotor(rng: np.random.Generator) -> Rotor:
     tip_m = rng.uniform(0.3, 1.3)
     rpm = rng.uniform(300, 450) / (2 * np.pi * tip_m) * 60  # from the speed of the blades' tips
-    rotor = Rotor(rpm, int(rng.integers(18, 40)), rng.uniform(25, 55), 0.35 * tip_m, tip_m)
+    return Rotor(rpm, int(rng.integers(18, 40)), rng.uniform(25, 55), 0.35 * tip_m, tip_m)
+
+
+def _draw_conditions(rng: np.random.Generator) -> Conditions:
+    rotor = _draw_rotor(rng)
     return Conditions(
         snr_db=rng.uniform(0, 30),
         lost=rng.choice(list(LOSSES)) if rng.random() < 0.12 else None,

@@ -17,7 +17,15 @@ from nctr.engine.block import Block
 from nctr.engine.imaging.chip import chip, depth_m
 from nctr.engine.imaging.focus import focus
 from nctr.tools.simulators.aircraft import Airframe
-from nctr.tools.simulators.isar_dwells import PARTS, Encounter, Part, draw_encounter, nearby_aspect_deg
+from nctr.tools.simulators.isar_dwells import (
+    HAZARDS,
+    PARTS,
+    Encounter,
+    Part,
+    draw_encounter,
+    nearby_aspect_deg,
+    with_hazard,
+)
 from nctr.tools.terminal import progress
 
 T = TypeVar("T")
@@ -29,6 +37,9 @@ SHARES = {
     "fighter": 0.16, "airliner": 0.11, "aircraft": 0.07, "unknown": 0.04,
 }  # fmt: skip
 _ADDED_SHARE = 0.15
+AIRLINERS = ("b737", "tu154", "airliner")
+# Of training tracks. Airliners get more, so that a wrecked image is not taken for a fighter.
+_HAZARD_SHARE, _AIRLINER_HAZARD_SHARE = 0.06, 0.2
 LOOK_PERIOD_S = 3.3
 
 
@@ -90,6 +101,8 @@ def _track(
     rng = np.random.default_rng([seed, PARTS.index(part), number])
     label = str(rng.choice(list(shares), p=np.array(list(shares.values())) / sum(shares.values())))
     encounter = draw_encounter(label, part, rng, added.get(label))
+    if part == "train" and rng.random() < (_AIRLINER_HAZARD_SHARE if label in AIRLINERS else _HAZARD_SHARE):
+        encounter = with_hazard(encounter, rng.choice(HAZARDS), rng)
     flights = [
         replace(encounter.flight, aspect_deg=nearby_aspect_deg(encounter.flight.aspect_deg, rng)) for _ in range(looks)
     ]

@@ -17,6 +17,8 @@ from nctr.tools.simulators.isar_images import varied_pictures
 from nctr.tools.training.bundling import labels_of
 from nctr.tools.training.splits import folds_by_track
 
+SHIPPED_IMAGES = 50_000
+
 
 class Examples(NamedTuple):
     training: DataSet
@@ -28,7 +30,7 @@ def simulated(images: int, seed: int, added: Mapping[str, Airframe] | None = Non
     """Varied radars and airframes. Validation has other airframes, and aspects that training leaves out."""
     training = varied_pictures(images, "train", seed, added=added)
     validation = varied_pictures(max(images // 25, 30), "validation", seed, looks=2, added=added)
-    return Examples(training, validation, "simulation")
+    return Examples(training.take(np.flatnonzero(training.block.columns["usable"])), validation, "simulation")
 
 
 def split(data: DataSet, origin: str, seed: int) -> Examples:

@@ -8,7 +8,7 @@ from nctr.engine.errors import NctrError
 from nctr.engine.imaging.phasors import centred_axis
 from nctr.tools.simulators.aircraft import nominal_airframe, towards_radar
 from nctr.tools.simulators.isar_database import database, grid
-from nctr.tools.simulators.isar_dwells import PARTS, Encounter, draw_encounter
+from nctr.tools.simulators.isar_dwells import HAZARDS, PARTS, Encounter, draw_encounter, with_hazard
 from nctr.tools.simulators.isar_echoes import FIGHTER_ROTOR, Flight, Rotor, Sounding, blade_echo, rotor_echo
 from nctr.tools.simulators.isar_images import varied_pictures
 from nctr.tools.simulators.outlines import TYPES
@@ -57,6 +57,24 @@ def test_training_never_sees_a_test_aspect_even_mirrored():
     aspects = ([draw_encounter("b737", part, rng).flight.aspect_deg for _ in range(150)] for part in PARTS)
     blocks = [{abs((aspect + 90) % 180 - 90) // 5 for aspect in part} for part in aspects]
     assert sum(map(len, blocks)) == len(set.union(*blocks)) == 18
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_folded_airliner_is_deeper_than_the_range_window(seed):
+    rng = np.random.default_rng(seed)
+    clear = draw_encounter("tu154", "train", rng)
+    depth_m = np.ptp(clear.airframe.seen_from(clear.flight.aspect_deg)[0])
+    folded = with_hazard(clear, "folded in range", rng).sounding
+    assert folded.steps * folded.radar.cell_m < depth_m < clear.sounding.steps * clear.sounding.radar.cell_m
+
+
+@pytest.mark.parametrize("hazard", HAZARDS)
+def test_a_hazard_changes_the_dwell_and_not_the_aircraft(hazard):
+    rng = np.random.default_rng(0)
+    clear = draw_encounter("b737", "train", rng)
+    bad = with_hazard(clear, hazard, rng)
+    assert bad.airframe is clear.airframe
+    assert (bad.sounding, bad.flight, bad.conditions) != (clear.sounding, clear.flight, clear.conditions)
 
 
 def test_an_image_follows_from_its_seed_and_number():
