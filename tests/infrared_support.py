@@ -40,3 +40,8 @@ def tracks(classes, objects, seed, preset=WIDE, snr_db=25, duration_s=4):
 @cache
 def two_classes():
     return ir.train(tracks(("warhead", "bus"), 20, seed=1), "two", "simulation")
+
+
+@cache
+def three_classes():
+    return ir.update(two_classes(), tracks(("fragment",), 12, seed=2), "three", "simulation")

@@ -1,6 +1,5 @@
 """Choose the features, the kernel and C by cross-validation over whole tracks."""
 
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -23,7 +22,7 @@ MAX_LEVELS = 8  # thresholds for each pattern and dilation, which makes about 10
 PATTERN_BUDGET = 4_000_000  # features times windows, beyond which there are fewer levels
 PLAIN_SHARE = 0.25  # of the squared norm, that the plain features have beside the patterns
 LUCK = 0.4  # over the root of the windows: what the best of the many plain candidates gains in loss by chance
-FEW = 300  # windows, which are too few to say what features matter
+FEW = 300  # windows, up to which there are more folds and the forest has smaller leaves
 
 
 def choose(vectors: Vectors, rng: np.random.Generator) -> Setting:
@@ -33,38 +32,46 @@ def choose(vectors: Vectors, rng: np.random.Generator) -> Setting:
         turn[vectors.label == label] = rng.permutation(count)
     sample = vectors.take(turn < max(SAMPLE // len(counts), 10))
     folds = folds_by_track(sample.track.tolist(), sample.label, 3 if sample.size > FEW else 6, rng)
-    tried = []
-    for width in sorted({len(NAMES), sample.x.shape[1]}):
-        seen, handicap = sample.narrowed(width), LUCK / np.sqrt(sample.size) * (width == len(NAMES))
-        tried += [(_loss(one, seen, folds) + handicap, one) for one in _settings(seen, rng)]
+    tried = [one for width in sorted({len(NAMES), sample.x.shape[1]}) for one in _tried(sample.narrowed(width), folds)]
     return min(tried, key=lambda one: one[0])[1]
 
 
-def _settings(vectors: Vectors, rng: np.random.Generator) -> Iterator[Setting]:
-    """A feature that never varies is left out."""
+def _tried(vectors: Vectors, folds: np.ndarray) -> Iterator[tuple[float, Setting]]:
+    """Each kernel and C, with its loss. A feature that never varies is left out."""
     mean, deviation = vectors.x.mean(axis=0, dtype=float), vectors.x.std(axis=0, dtype=float)
-    varies, plain, weight = deviation > 1e-5, len(mean) == len(NAMES), np.ones(len(mean))
+    varies, plain = deviation > 1e-5, len(mean) == len(NAMES)
     if not varies.any():
         raise NctrError("all the windows are alike, so no class can be told from another")
-    if not plain:
-        weight[: len(NAMES)] = PLAIN_SHARE / (1 - PLAIN_SHARE) * (len(mean) / len(NAMES) - 1)
-    elif vectors.size > FEW:  # a Gaussian kernel cannot learn to overlook a useless feature
-        forest = ExtraTreesClassifier(40, min_samples_leaf=5, max_features=0.5, random_state=rng.integers(2**31))
+    mean, scale = np.array([mean, varies / np.maximum(deviation, 1e-5) / np.sqrt(varies.sum())], np.float32)
+    relevance = _relevance(vectors, varies)
+    # Relevance is learnt from labels, so a fold is scored with the relevance that the other folds give.
+    by_fold = {fold: _relevance(vectors.take(folds != fold), varies) for fold in np.unique(folds)}
+    candidates = [Setting(mean, scale, relevance, "linear", 1.0, c) for c in CS[:2]]
+    candidates += [Setting(mean, scale, relevance, "rbf", gamma, c) for gamma in GAMMAS if plain for c in CS]
+    for setting in candidates:
+        yield _loss(setting, vectors, folds, by_fold) + plain * LUCK / np.sqrt(vectors.size), setting
+
+
+def _relevance(vectors: Vectors, varies: np.ndarray) -> np.ndarray:
+    """A Gaussian kernel cannot learn to overlook a useless feature, so a forest weighs the plain ones for it."""
+    weight = np.ones(len(varies))
+    if len(weight) > len(NAMES):
+        weight[: len(NAMES)] = PLAIN_SHARE / (1 - PLAIN_SHARE) * (len(weight) / len(NAMES) - 1)
+    else:
+        leaf = 5 if vectors.size > FEW else 2
+        forest = ExtraTreesClassifier(40, min_samples_leaf=leaf, max_features=0.5, random_state=0)
         weight = forest.fit(vectors.x, vectors.label).feature_importances_ + 1e-3
-    scale = varies / np.maximum(deviation, 1e-5) / np.sqrt(varies.sum())
-    mean, scale, relevance = np.array([mean, scale, np.sqrt(weight / weight[varies].mean())], np.float32)
-    for c in CS[:2]:
-        yield Setting(mean, scale, relevance, "linear", 1.0, c)
-    for gamma, c in itertools.product(GAMMAS if plain else (), CS):
-        yield Setting(mean, scale, relevance, "rbf", gamma, c)
+    return np.sqrt(weight / weight[varies].mean()).astype(np.float32)
 
 
-def _loss(setting: Setting, vectors: Vectors, folds: np.ndarray) -> float:
+def _loss(setting: Setting, vectors: Vectors, folds: np.ndarray, relevances: dict[int, np.ndarray]) -> float:
     seen = np.bincount(vectors.label)
     found = np.empty((vectors.size, len(seen), len(seen)), np.float32)
-    for fold in np.unique(folds):
-        machine = fit_machine(setting, vectors.take(folds != fold), seen)
-        found[folds == fold] = margins(setting, machine, vectors.x[folds == fold])
+    for fold, relevance in relevances.items():
+        own = setting._replace(relevance=relevance)
+        found[folds == fold] = margins(
+            own, fit_machine(own, vectors.take(folds != fold), seen), vectors.x[folds == fold]
+        )
     return fit_sigmoids(setting, found, vectors).loss
 
 

@@ -1,16 +1,18 @@
+import signal
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from infrared_support import IR, WIDE, runs, series, shipped, tracks, two_classes
+from infrared_support import IR, WIDE, runs, series, shipped, three_classes, tracks, two_classes
 
 from nctr import Block, Engine, Sensor, Subscriber
 from nctr.adapters.files.datasets import data_set_batch
 from nctr.adapters.files.ordering import in_time_order
 from nctr.tools.bench import ir_scenes
 from nctr.tools.evaluation import evaluate
-from nctr.tools.training import ir
-from support import HRRP, finals, receive_until
+from nctr.tools.training.bundling import write_bundle
+from support import HRRP, finals, json_rows, metric, receive_until, wait_for
 
 
 @pytest.fixture
@@ -131,8 +133,7 @@ def test_a_reused_id_starts_with_an_empty_window(engine):
 
 
 def test_a_reload_keeps_the_windows_and_brings_a_new_class():
-    taught = ir.update(two_classes(), tracks(("fragment",), 12, seed=2), "three", "simulation")
-    engine, x = Engine(two_classes()), series("fragment", seed=5)[1]
+    engine, taught, x = Engine(two_classes()), three_classes(), series("fragment", seed=5)[1]
     assert "fragment" not in engine.process(runs(x[:350], run=50)).classes
     engine.reload(Engine(taught))
     after, throughout = engine.process(runs(x[350:], 50, start_s=3.5)), Engine(taught).process(runs(x, run=50))
@@ -150,3 +151,45 @@ def test_runs_over_the_socket_give_what_the_core_does(serve, engine):
         rows = receive_until(results, finals(1))
     assert [row["belief"] for row in rows[:-1]] == pytest.approx(engine.process(block).belief, abs=1e-6)
     assert rows[-1]["label"] == "fragment"
+
+
+def test_the_service_refuses_a_broken_bundle_and_swaps_in_an_updated_one_while_rows_flow(serve, cli, tmp_path):
+    bundle, recording = tmp_path / "mine", tmp_path / "live.mcap"
+    write_bundle(bundle, two_classes())
+    service, x = serve("--model", bundle, "--record", recording), series("fragment", seed=5, duration_s=60)[1]
+    sent = 4  # seconds
+    with Subscriber(service.output) as results, Sensor("eo", service.input, wait=True) as sensor:
+
+        def send_and_count(outcome):
+            nonlocal sent
+            sensor.send_block(runs(x.reshape(-1, 100)[sent % 60], run=50, start_s=sent))
+            sent += 1
+            return metric(service, "nctr_reloads_total", outcome=outcome)
+
+        sensor.send_block(runs(x[:400], run=50))
+        for outcome, damage in (("refused", b"\0"), ("done", b"")):
+            write_bundle(bundle, three_classes())
+            (bundle / "model.onnx").write_bytes(three_classes().onnx + damage)
+            assert not send_and_count(outcome)
+            service.process.send_signal(signal.SIGHUP)
+            wait_for(lambda outcome=outcome: send_and_count(outcome))
+            if outcome == "refused":
+                live = receive_until(results, lambda rows, due=sent: len(rows) >= due)
+                assert not any("fragment" in row["probability"] for row in live)
+        send_and_count("done")
+        sensor.end("1")
+        live += receive_until(results, finals(1))
+    assert metric(service, "nctr_observations_total", kind="ir", outcome="processed") == 2 * sent
+    service.stop()
+    assert [row["t"] for row in live[:-1]] == [second + 0.5 for second in range(sent)]
+
+    # The same swap in the core, where windows and evidence are known to last, gives the same beliefs.
+    swap, engine = sum("fragment" not in row["probability"] for row in live), Engine(two_classes())
+    given = runs(np.resize(x, 100 * sent), run=50)
+    expected = list(engine.process(given.take(slice(2 * swap))))
+    engine.reload(Engine(three_classes()))
+    expected += engine.process(given.take(slice(2 * swap, None)))
+    assert 4 < swap < sent
+    assert live[:-1] == expected
+    assert live[swap] != next(iter(Engine(three_classes()).process(given.take(slice(2 * swap, None)))))
+    assert json_rows(cli("replay", recording).out)[:-1] == live[:-1]

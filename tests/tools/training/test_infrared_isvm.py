@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from infrared_support import PAPER, WIDE, tracks, two_classes
+from infrared_support import PAPER, WIDE, three_classes, tracks, two_classes
 from scipy.special import expit
 from sklearn.svm import OneClassSVM
 
@@ -103,7 +103,7 @@ def test_ten_updates_match_training_on_everything_with_half_the_windows():
 
 
 def test_a_new_class_is_learnt_and_the_old_ones_are_not_forgotten():
-    taught = ir.update(two_classes(), tracks(("fragment",), 12, seed=2), "three", "simulation")
+    taught = three_classes()
     confusion = evaluate(taught, tracks(("warhead", "bus", "fragment"), 30, seed=3))["confusion"]
     assert all(row[name] > 0.9 * sum(row.values()) for name, row in confusion.items())
     assert set(taught.manifest.tree["midcourse"]) == {"warhead", "bus", "fragment"}
@@ -122,3 +122,8 @@ def test_no_track_is_both_learnt_from_and_calibrated_on():
     memory = ir.Memory.of(ir.update(two_classes(), tracks(WIDE.classes[:2], 20, seed=4), "", ""))
     assert memory.kept.size
     assert not set(memory.kept.track) & set(memory.check.track)
+
+
+def test_a_few_noisy_tracks_are_enough_to_find_the_features_that_matter():
+    data, test = (tracks(PAPER.classes, objects, seed, PAPER, snr_db=10) for objects, seed in ((6, 2), (30, 3)))
+    assert evaluate(ir.train(data, "", ""), test)["accuracy"] > 0.85
