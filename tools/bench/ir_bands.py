@@ -27,7 +27,7 @@ from nctr.tools.training import ir
 TRAINING_SEED, TEST_SEED = 60_000, 60_001
 TRAINING_OBJECTS = {"paper": 105, "wide": 300}  # of each class; the paper trains on 70% of 150
 TEST_OBJECTS = 300
-DURATION_S, SNR_DB = 4, 10
+DURATION_S, SNR_DB, CLEAN_DB = 4, 10, 200
 CURVE_DB = (-20, -15, -10, -5, 0, 5, 10, 15, 20)
 SHARES = (0.6, 0.8)  # of the training tracks at which ISVM's first and second updates begin
 METHODS = ("KNN-DS", "SVM-DS", "ISVM-DS", "one ISVM for all bands")
@@ -38,10 +38,10 @@ ALL = tuple(range(len(BANDS_UM)))
 class Trial:
     """A model for each band, by each method, and test tracks of one window in each band."""
 
-    def __init__(self, name: str, snr_db: float, scale: float) -> None:
+    def __init__(self, name: str, snr_db: float, scale: float, one_floor: bool = False) -> None:
         preset = infrared.PRESETS[name]._replace(run_s=DURATION_S, duration_s=DURATION_S)
         training, self._test = (
-            infrared.tracks(preset, max(15, round(objects * scale)), (snr_db, snr_db), np.random.default_rng(seed))
+            _simulated(preset, max(15, round(objects * scale)), snr_db, one_floor, np.random.default_rng(seed))
             for objects, seed in ((TRAINING_OBJECTS[name], TRAINING_SEED), (TEST_OBJECTS, TEST_SEED))
         )
         self._shared = _incrementally(training)
@@ -86,6 +86,21 @@ class Trial:
         return percent(sum(truth[track] == label for track, label in zip(ends.track, likeliest)) / len(truth))
 
 
+def _simulated(
+    preset: infrared.Preset, objects: int, snr_db: float, one_floor: bool, rng: np.random.Generator
+) -> DataSet:
+    """Noise at one SNR for every object tells each one's brightness. With `one_floor`, a band has one noise level,
+    and the SNR is that of its mean square over all objects."""
+    if not one_floor:
+        return infrared.tracks(preset, objects, (snr_db, snr_db), rng)
+    data = infrared.tracks(preset, objects, (CLEAN_DB, CLEAN_DB), rng)
+    x = data.block.columns["x"]
+    for low_um, _ in BANDS_UM:
+        rows = data.block.columns["band_um"][:, 0] == low_um
+        x[rows] += rng.normal(0, np.sqrt(np.mean(x[rows] ** 2) / 10 ** (snr_db / 10)), x[rows].shape)
+    return data
+
+
 def _bands(data: DataSet, bands: list[int]) -> DataSet:
     return data.take(np.flatnonzero(np.isin(data.block.columns["band_um"][:, 0], np.array(BANDS_UM)[bands, 0])))
 
@@ -110,3 +125,6 @@ def run(folder: Path, scale: float) -> Iterator[Figures]:
         curve = CURVE_DB if name == "paper" else CURVE_DB[::2]
         rows = [[f"{db} dB", *(trial if db == SNR_DB else Trial(name, db, scale)).accuracies(ALL)] for db in curve]
         yield Figures(f"{about}, trained at each SNR: % right with all three bands", ["SNR", *METHODS], rows)
+    rows = [[f"{db} dB", *Trial("paper", db, scale, one_floor=True).accuracies(ALL)] for db in CURVE_DB[::2]]
+    title = "Simulated, paper preset, one noise level for all objects: % right with all three bands"
+    yield Figures(title, ["SNR", *METHODS], rows)

@@ -1,3 +1,7 @@
+import numpy as np
+import pytest
+from infrared_support import PAPER
+
 from nctr.tools.bench import ir, ir_bands
 
 
@@ -12,3 +16,9 @@ def test_on_the_papers_preset_each_method_gains_from_fusing_the_bands():
     one, fused = trial.accuracies((1,)), trial.accuracies(ir_bands.ALL)
     assert all(60 < alone < together for alone, together in zip(one, fused))
     assert trial.across(0, 2) > 60
+
+
+@pytest.mark.parametrize("one_floor", [False, True])
+def test_only_one_noise_floor_hides_how_bright_each_object_is(one_floor):
+    x = ir_bands._simulated(PAPER, 2, -20, one_floor, np.random.default_rng(0)).block.columns["x"][::3]
+    assert (x.std(axis=1).max() < 1.3 * x.std(axis=1).min()) == one_floor
