@@ -11,6 +11,7 @@ from nctr.adapters.files.datasets import data_set_batch
 from nctr.adapters.files.ordering import in_time_order
 from nctr.tools.bench import ir_scenes
 from nctr.tools.evaluation import evaluate
+from nctr.tools.simulators import infrared
 from nctr.tools.training.bundling import write_bundle
 from support import HRRP, finals, json_rows, metric, receive_until, wait_for
 
@@ -193,3 +194,10 @@ def test_the_service_refuses_a_broken_bundle_and_swaps_in_an_updated_one_while_r
     assert live[:-1] == expected
     assert live[swap] != next(iter(Engine(three_classes()).process(given.take(slice(2 * swap, None)))))
     assert json_rows(cli("replay", recording).out)[:-1] == live[:-1]
+
+
+def test_a_scenes_track_has_a_block_for_each_band(engine):
+    for block in infrared.track_blocks("fragment", "7", 5, 20, np.random.default_rng(0)):
+        assert len(engine.process(block)) == 5
+    state = engine.explain("7")
+    assert (state["label"], len(state["channels"])) == ("fragment", 3)
