@@ -28,7 +28,7 @@ $(VENV)/.installed: setup.cfg | $(BIN)/pip
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed
-	$(BIN)/pip install --quiet $(TORCH) --editable '.[train,bench,dev]'
+	$(BIN)/pip install --quiet $(TORCH) --editable '.[train,bench,cluster,dev]'
 	touch $@
 
 # numba keeps a cached kernel when one that it calls from another file changes.

@@ -11,7 +11,8 @@ from nctr.adapters.files.observations import observation_lines
 from nctr.adapters.files.options import ReadOptions
 from nctr.adapters.files.outputs import require_other_file, require_suffix, whole_file, write_data_set
 from nctr.engine.block import END, Batch
-from nctr.engine.recording import Recorder
+from nctr.engine.config import Config
+from nctr.engine.recording import Recorder, Setup
 
 
 def convert(inputs: Sequence[Input], out: Path, options: ReadOptions) -> int:
@@ -32,9 +33,9 @@ def convert(inputs: Sequence[Input], out: Path, options: ReadOptions) -> int:
     with whole_file(out) as file:
         if suffix == ".mcap":
             recorder = Recorder(file)
-            recorder.setup_without_models()
+            recorder.write(Setup(Config(), None))
             for batch in read_batches(inputs, options):
-                recorder.rows(batch)
+                recorder.write(batch)
                 rows += len(batch)
             recorder.finish()
         else:

@@ -2,7 +2,8 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,12 @@ from msgspec.structs import replace
 
 from nctr.adapters.files.inputs import Input, is_recording, read_batches
 from nctr.adapters.files.options import ReadOptions
-from nctr.engine.block import Batch
+from nctr.engine.block import END, Batch, Block
 from nctr.engine.config import Config
 from nctr.engine.core import Engine
-from nctr.engine.recording import Setup, read_recording
+from nctr.engine.recording import Record, Setup, read_recording
 from nctr.engine.results import Results
+from nctr.engine.state import State
 
 
 class Replay:
@@ -27,28 +29,60 @@ class Replay:
     def __init__(
         self, paths: Sequence[Input], options: ReadOptions, config: Config | None = None, **overrides: Any
     ) -> None:
-        self._steps: Iterable[Setup | Batch]
+        self._run, self._batches, self._is_new = "", 0, True
+        self._earlier: Counter[tuple[str, str]] = Counter()  # the counts of engines before this one
+        self._steps: Iterable[Record]
         if all(map(is_recording, paths)):
             self._steps = itertools.chain.from_iterable(read_recording(Path(path), options.warn) for path in paths)
             setup = next(self._steps)
             assert isinstance(setup, Setup)
-            config = replace(config or setup.config, **overrides)
-            if config.models is None and setup.bundles is not None:
-                config = replace(config, classes=setup.config.classes | config.classes)
-                self.engine = Engine(setup.bundles, config, explain_finals=True)
-                self.engine.lane = lambda track, work: None
+            given = config
+            self._settings = lambda recorded: replace(given or recorded, **overrides)
+            if self._settings(setup.config).models is None and setup.bundles is not None:
+                self._start(setup)
                 return
+            config = config or setup.config
         config = replace(config or Config(), **overrides)
         self.engine = Engine(config=config, explain_finals=True)
         kinds = {model.recognizer.kind for model in self.engine.models}
         sole_kind = kinds.pop() if config.models and len(kinds) == 1 else None
         self._steps = read_batches(paths, dataclasses.replace(options, model_kind=sole_kind))
 
+    def outcomes(self) -> Counter[str]:
+        """What has become of the rows so far."""
+        outcomes: Counter[str] = Counter()
+        for (_, outcome), rows in (self._earlier + self.engine.observations).items():
+            outcomes[outcome] += rows
+        return outcomes
+
     def __iter__(self) -> Iterator[tuple[Batch, Results]]:
+        setup = None  # one that does not follow on, which waits for its state
         for step in self._steps:
             if isinstance(step, Setup):
-                self.engine.reload(Engine(step.bundles, step.config))
+                if (step.run, step.batches) != (self._run, self._batches):
+                    setup = step
+                else:
+                    self.engine.reload(Engine(step.bundles, step.config))
+            elif isinstance(step, State):
+                if setup:
+                    yield self._end(but=step.tracks())
+                    self._earlier += self.engine.observations
+                    self._start(setup)
+                if setup or self._is_new:
+                    self.engine.restore(step)
+                setup = None
             else:
+                self._batches, self._is_new = self._batches + 1, False
                 yield step, self.engine.process(step)
-        ends = Batch([self.engine.ends()])
-        yield ends, self.engine.process(ends)
+        yield self._end()
+
+    def _start(self, setup: Setup) -> None:
+        config = self._settings(setup.config)
+        config = replace(config, classes=setup.config.classes | config.classes)
+        self.engine = Engine(setup.bundles or [], config, explain_finals=True)
+        self.engine.lane = lambda track, work: None
+        self._run, self._batches = setup.run, setup.batches
+
+    def _end(self, but: Collection[str] = ()) -> tuple[Batch, Results]:
+        ends = Batch([Block(END, "", [track for track in self.engine.ends().track if track not in but])])
+        return ends, self.engine.process(ends)

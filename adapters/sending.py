@@ -55,5 +55,5 @@ def _note_open(batch: Batch, tracks: dict[str, str]) -> None:
 
 
 def _deliver(sensor: Sensor, block: Block) -> None:
-    if not sensor.send_block(block):
+    if not sensor.send_block(block) and sensor.wait:
         raise NctrError(f"the engine at {sensor.endpoint} has stopped taking rows")

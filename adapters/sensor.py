@@ -1,7 +1,10 @@
 """Publish observations to a running engine, with every row accounted for."""
 
 import contextlib
+import math
+import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Self
 
 import zmq
@@ -11,14 +14,18 @@ from nctr.engine.block import END, MAX_NAME, Block
 from nctr.engine.config import ServiceConfig
 from nctr.engine.errors import NctrError
 
+LOOK_S = 0.001  # between two looks at what the engine has said
+PATIENT_QUEUE = 64  # messages
 _NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
 
 
 class Sensor:
     """A connection for one source, or through `send_block` for many. One thread may use it at a time.
 
-    It waits up to `timeout_s` for the engine, so that the first row is not lost. After that a full queue
-    drops rows and counts them in `rows_dropped`, unless `wait` asks to wait up to `timeout_s` for room.
+    It waits up to `timeout_s` for the engine, so that the first row is not lost, and reconnects by itself.
+    It then never blocks: a full queue drops rows and counts them in `rows_dropped`. With `wait`, for data
+    that is not live, it goes at the engine's pace instead, and the engine sheds none of its rows.
+    `key` is its secret key file, where the engine wants one.
     """
 
     def __init__(
@@ -28,18 +35,23 @@ class Sensor:
         *,
         timeout_s: float = 30.0,
         wait: bool = False,
+        key: str | Path | None = None,
     ) -> None:
-        self.source, self.endpoint = source, endpoint
+        self.source, self.endpoint, self.wait = source, endpoint, wait
         self.rows_sent = self.rows_dropped = 0  # the dropped ones are among the sent
         self._sent: dict[str, list[int]] = {}  # each source's messages and rows
         self._flags = 0 if wait else _NOBLOCK
+        self._extra = {"wait": True} if wait else {}
+        self._timeout_ms, self._paused, self._look_at = round(timeout_s * 1000), False, 0.0
         self._context = zmq.Context()
         self._socket = sockets.new_socket(self._context, zmq.XPUB)
-        self._socket.xpub_nodrop, self._socket.sndtimeo = 1, round(timeout_s * 1000)
+        self._socket.xpub_nodrop, self._socket.xpub_verbose, self._socket.sndtimeo = 1, 1, self._timeout_ms
+        if wait:
+            self._socket.sndhwm = PATIENT_QUEUE
         try:
-            sockets.connect(self._socket, endpoint)
-            if not self._socket.poll(round(timeout_s * 1000)):  # the engine's subscription
-                raise NctrError(f"no engine answered at {endpoint} in {timeout_s:g} s; is `nctr run` running?")
+            sockets.connect(self._socket, endpoint, key)
+            if not self._socket.poll(self._timeout_ms):  # the engine's subscription
+                raise sockets.no_answer(endpoint, timeout_s, key)
         except BaseException:
             self._context.destroy(linger=0)
             raise
@@ -62,7 +74,7 @@ class Sensor:
             raise NctrError(f"a source's name is longer than {MAX_NAME} characters")
         sent, rows = self._sent.setdefault(block.source, [0, 0]), len(block)
         payload = wire.encode(
-            {"v": wire.VERSION, "seq": sent[0], "rows_sent": sent[1] + rows, **wire.block_fields(block)}
+            {"v": wire.VERSION, "seq": sent[0], "rows_sent": sent[1] + rows, **wire.block_fields(block), **self._extra}
         )
         if len(payload) > wire.MAX_MESSAGE_BYTES or rows > wire.MAX_MESSAGE_ROWS:
             if rows <= 1:
@@ -70,6 +82,9 @@ class Sensor:
             return self.send_block(block.take(slice(rows // 2))) & self.send_block(block.take(slice(rows // 2, None)))
         sent[:] = sent[0] + 1, sent[1] + rows
         self.rows_sent += rows
+        if (now := time.monotonic()) >= self._look_at:
+            self._look_at = now + LOOK_S
+            self._heed()
         try:
             self._socket.send(wire.topic(block.kind), self._flags | _MORE)
             self._socket.send(payload, self._flags)
@@ -78,10 +93,18 @@ class Sensor:
             return False
         return True
 
+    def _heed(self) -> None:
+        """Follow the engine's subscriptions. ZeroMQ ends the main one only when it has given up on the link."""
+        while self._socket.poll(self._timeout_ms if self._paused and self.wait else 0):
+            notice = self._socket.recv()
+            self._paused = notice == b"\x01" + wire.PAUSE_TOPIC
+            if notice == b"\x00":
+                sockets.redial(self._socket, self.endpoint)
+
     def close(self) -> None:
         """Give what is queued a few seconds to leave."""
         if not self._socket.closed:
-            self._flags, self._socket.sndtimeo = 0, sockets.LINGER_MS
+            self._flags, self._socket.sndtimeo, self._look_at = 0, sockets.LINGER_MS, math.inf
             with contextlib.closing(self._socket):
                 self.heartbeat()
             self._context.term()

@@ -7,19 +7,15 @@ to the track's channels as they were then.
 
 import numpy as np
 
-from nctr.engine.kernel import inlined
+from nctr.engine.kernel import inlined, record
 
 NONE = -1
 MAX_CHANNELS = 32  # of one track
 
 # What a row asks for.
-OBSERVE, FINISH, CLOSE, SKIP = range(4)
+OBSERVE, FINISH, CLOSE, SKIP, TICK = range(5)
 # What became of it.
 PROCESSED, LATE, DUPLICATE, CROWDED, ORPHANED, SKIPPED = range(6)
-
-
-def record(**fields: str) -> np.dtype:
-    return np.dtype(list(fields.items()), align=True)
 
 
 # Tracks are queued by when they were last fed, and so are each source's active channels.
@@ -33,6 +29,7 @@ CHANNEL = record(
     stream="i4",
     source="i4",
     active="?",
+    cold="?",  # it was restored, and recognizers hold nothing for it
     first_t="f8",
     t="f8",
     range_m="f8",
@@ -41,6 +38,7 @@ COUNTS = record(live="i8", free="i8", events="i8", rows="i8", expired="i8", evic
 ROW = record(
     t="f8", action="i4", track="i4", stream="i4", source="i4", part="i4",
     outcome="i4", channel="i4", fresh="?", new_track="?", informs="?", speaks="?",  # it has evidence; it gets a result
+    cold="?",  # recognizers must start its channel afresh
     range_m="f8", range_rate_mps="f8",  # what it says, or 0; and the track's latest
 )  # fmt: skip
 EVENT = record(row="i4", track="i4", head="i4", t="f8")  # row is NONE where the track ends
@@ -171,7 +169,7 @@ def admit(
                 _note(counts, events, tracks, track, number)
             else:
                 row.outcome = ORPHANED
-        if row.action != OBSERVE:
+        if row.action not in (OBSERVE, TICK):
             continue
 
         # A source has moved on only if two rows running say so: one wild time ends no other track.
@@ -182,6 +180,8 @@ def admit(
                 break
             _expire(counts, queues, tracks, channels, events, source.oldest)
         source.t = t
+        if row.action == TICK:
+            continue
 
         channel = _find(tracks, channels, track, row.stream)
         row.fresh = channel == NONE or abs(t - channels[channel].t) > time_to_live_s
@@ -220,7 +220,7 @@ def admit(
         state.active, state.stream, state.source, state.t = True, row.stream, row.source, t
         if row.fresh:
             state.first_t = t
-        row.channel = channel
+        row.channel, row.cold, state.cold = channel, row.fresh or state.cold, False
         _note(counts, events, tracks, track, number)
 
 

@@ -11,6 +11,7 @@ from nctr.engine.errors import Rejected
 
 END = "end"  # the kind of a block that ends its tracks
 LANE = "lane"  # the kind of a block of finished slow work; only the engine makes these
+CLOCK = "clock"  # the kind of a block of the times of rows that went to another shard
 KINDS = ("hrrp", "pulses", "ir", "kinematics", "evidence", END)
 MAX_NAME = 128  # characters in a track id or a source name
 
@@ -99,9 +100,9 @@ def numbers(name: str, value: Any) -> np.ndarray:
 def track_ids(track: Any) -> list[str]:
     """Ids as text, so that 17, 17.0 and "17" are one track."""
     ids = track.tolist() if isinstance(track, np.ndarray) else list(track)
-    if set(map(type, ids)) <= {str}:
+    if (kinds := set(map(type, ids))) <= {str}:
         return ids
-    return [_track_id(one) for one in ids]
+    return list(map(str, ids)) if kinds <= {str, int} else [_track_id(one) for one in ids]
 
 
 def _track_id(one: Any) -> str:
@@ -136,6 +137,13 @@ class Batch:
         if self.order is not None:
             rows[np.argsort(self.order, kind="stable")] = rows.copy()
         return rows
+
+    def only(self, kept: Sequence[bool]) -> "Batch":
+        """Some of the blocks, with their rows in the same order."""
+        blocks = [block for block, keep in zip(self.blocks, kept) if keep]
+        if self.order is None or len(blocks) < 2:
+            return Batch(blocks)
+        return Batch(blocks, (np.cumsum(kept) - 1)[self.order[np.array(kept)[self.order]]])
 
     def cut(self, starts: Sequence[int]) -> Iterator["Batch"]:
         """The same rows in the same order, as batches that begin at `starts`."""

@@ -10,9 +10,9 @@ with which its looks pass mass on to the children, and never passes on more than
 
 import numpy as np
 
-from nctr.engine.admission import NONE, record
+from nctr.engine.admission import NONE
 from nctr.engine.combine import combine, commonality, disagreement, mass_below, scale, summarise, total_mass, unfold
-from nctr.engine.kernel import inlined
+from nctr.engine.kernel import inlined, record
 
 MIN_IGNORANCE = 0.001  # so that no report can rule a class out for good
 MAX_CONFLICT = 0.99  # from here on nothing is declared

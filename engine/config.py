@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, field, inspect
+from msgspec.structs import replace
 
 from nctr.engine.errors import NctrError, suggest
 
@@ -58,17 +59,42 @@ class ServiceConfig(_Section, frozen=True):
     output: Annotated[str, Meta(description="Where subscribers connect.")] = "tcp://127.0.0.1:7551"
     metrics: Annotated[str, Meta(description="`HOST:PORT` of the HTTP server.")] = "127.0.0.1:7552"
     max_wait_s: Annotated[
-        float, Meta(gt=0, le=YEAR_S, description="Rows that have queued for longer than this are shed.")
-    ] = 2.0
+        float,
+        Meta(gt=0, le=YEAR_S, description="A burst may queue for this long. After that, rows a tenth as old are shed."),
+    ] = 0.5
     max_queue_mb: Annotated[
         float, Meta(gt=0, le=1e6, description="Beyond this much queued input, the oldest rows are shed.")
     ] = 256.0
+    state: Annotated[
+        str | None, Meta(description="A folder for snapshots of the tracks, from which a restart resumes.")
+    ] = None
+    recording_mb: Annotated[
+        float, Meta(gt=0, le=1e9, description="A recording goes on in a new file after this many megabytes of rows.")
+    ] = 1024.0
+    shards: Annotated[
+        Annotated[int, Meta(ge=1, le=256)] | None,
+        Meta(description="Processes to spread tracks over. Unset, one, or one for each of a cluster's workers."),
+    ] = None
+    cluster: Annotated[str | None, Meta(description="A Dask scheduler that places and restarts the shards.")] = None
+    link: Annotated[
+        str, Meta(description="Where shards connect; for a cluster, an address that its workers can reach.")
+    ] = "tcp://127.0.0.1:*"
+
+
+class SecurityConfig(_Section, frozen=True):
+    key: Annotated[str | None, Meta(description="The engine's secret key file. With it, peers need keys too.")] = None
+    allowed: Annotated[
+        str | None, Meta(description="The folder of peers' public keys. Unset, `allowed` beside `security.key`.")
+    ] = None
+    network_is_trusted: Annotated[
+        bool, Meta(description="Allows listening beyond loopback without keys: anyone there can then send and read.")
+    ] = False
 
 
 class Config(_Section, frozen=True):
     models: Annotated[
         list[str] | None,
-        Meta(description="Bundle folders, relative to this file. Unset, the shipped ones load."),
+        Meta(description="Bundle folders. Unset, the shipped ones load."),
     ] = None
     classes: Annotated[
         dict[str, list[str]], Meta(description="More of the class tree: each key lists its children.")
@@ -81,6 +107,7 @@ class Config(_Section, frozen=True):
     tracks: TracksConfig = field(default_factory=TracksConfig)
     sources: dict[str, SourceConfig] = field(default_factory=dict)
     service: ServiceConfig = field(default_factory=ServiceConfig)
+    security: SecurityConfig = field(default_factory=SecurityConfig)
 
     @classmethod
     def parse(cls, settings: dict[str, Any]) -> "Config":
@@ -98,9 +125,20 @@ class Config(_Section, frozen=True):
             config = cls.parse(tomllib.loads(path.read_text("utf-8-sig")))
         except ValueError as error:
             raise NctrError(f"{path}: {error}") from None
-        if config.models is None:
-            return config
-        return msgspec.structs.replace(config, models=[str(path.parent / one) for one in config.models])
+        return config.located(path.parent)
+
+    def located(self, folder: Path) -> "Config":
+        """With its relative paths taken from `folder`."""
+
+        def there(path: str | None) -> str | None:
+            return path and str(folder / path)
+
+        return replace(
+            self,
+            models=self.models and list(map(there, self.models)),
+            service=replace(self.service, state=there(self.service.state)),
+            security=replace(self.security, key=there(self.security.key), allowed=there(self.security.allowed)),
+        )
 
 
 def settings(section: Any = None, prefix: str = "") -> Iterator[tuple[str, Any, str]]:

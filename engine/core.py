@@ -11,7 +11,7 @@ import numpy as np
 
 from nctr.engine import admission, reports
 from nctr.engine.admission import NONE
-from nctr.engine.block import END, LANE, MAX_NAME, Batch, Block, track_ids
+from nctr.engine.block import CLOCK, END, LANE, MAX_NAME, Batch, Block, track_ids
 from nctr.engine.bundle import Bundle
 from nctr.engine.channels import WEIGHING
 from nctr.engine.config import Config, SourceConfig
@@ -21,6 +21,7 @@ from nctr.engine.masses import LOOK, Evidence, Scores
 from nctr.engine.recognizers import IDENTITY, INTENT, Accepted, Observed, load_recognizer
 from nctr.engine.results import Rejection, Results
 from nctr.engine.roster import Fit, Loaded, Roster, Trust
+from nctr.engine.state import State
 from nctr.engine.tracks import Stream, TrackTable
 from nctr.engine.tree import ClassTree
 from nctr.models_onnx import shipped_bundles, shipped_classes
@@ -72,6 +73,8 @@ class Engine:
     def _clear(self) -> None:
         self.observations: Counter[tuple[str, str]] = Counter()  # rows, by kind and outcome
         self.rejections: Counter[tuple[str, str]] = Counter()  # the rejected ones, by kind and reason
+        self.looks: Counter[str] = Counter()  # that each model has judged
+        self.unfamiliar: Counter[str] = Counter()  # those of them that were mostly ignorance
         self.table = TrackTable(self.config.tracks)
         self.fusions = {IDENTITY: Fusion(self.config, self.tree, self.table)}  # intention's is made on first use
         self._noticed: set[str] = set()
@@ -106,6 +109,20 @@ class Engine:
         self.roster = self.roster.succeeded_by(newer.roster)
         for frame, fusion in self.fusions.items():
             fusion.retree(self.roster.trees[frame])
+
+    def snapshot(self) -> State:
+        """A copy of every track and its evidence. Recognizers' part-filled windows are left out."""
+        trees = {frame: tree.table() for frame, tree in self.roster.trees.items()}
+        return State(trees, self.table.save(), {frame: fusion.save() for frame, fusion in self.fusions.items()})
+
+    def restore(self, state: State) -> None:
+        """Go on from a snapshot, in place of the present tracks. Its classes join the tree."""
+        self.roster = self.roster.with_classes(state.trees)
+        self._clear()
+        self.table.load(state.table)
+        for frame in state.fusions.keys() & self.roster.trees.keys():
+            self.fusions[frame] = Fusion(self.config, self.roster.trees[frame], self.table)
+            self.fusions[frame].load(state.fusions[frame])
 
     def process(self, block: Block | Batch) -> Results:
         """Apply rows in their order. Bad rows are left out, and listed in the results' `rejected`."""
@@ -164,6 +181,12 @@ class Engine:
             rows["action"] = admission.CLOSE
             self.table.address(rows, block.track, None)
             return _Part(block, number, span, Stream(block.source, END), {})
+        if block.kind == CLOCK:
+            rows["track"], rows["action"] = NONE, admission.SKIP
+            if self.table.knows(block.source):
+                rows["action"][np.isfinite(block.t)] = admission.TICK
+                rows["source"] = self.table.source_number(block.source)
+            return _Part(block, number, span, Stream(block.source, CLOCK), {})
         if block.kind == LANE:
             rows["action"] = admission.FINISH
             stream = Stream(block.source, block.meta["kind"], block.meta["band"])
@@ -205,7 +228,7 @@ class Engine:
         """Count what became of the part's rows. Returns the admitted ones among the batch's, if there are any."""
         block = part.block
         outcomes = np.bincount(rows["outcome"], minlength=admission.SKIPPED + 1).tolist()
-        if block.kind != LANE and (block.source or block.kind != END):  # not the engine's own blocks
+        if block.kind not in (LANE, CLOCK) and (block.source or block.kind != END):  # not the engine's own blocks
             for outcome, name in _OUTCOMES.items():
                 self.observations[block.kind, name] += outcomes[outcome]
         if outcomes[admission.CROWDED]:
@@ -250,6 +273,9 @@ class Engine:
                 fusion.versions[trust.version],
             )
             evidence.mass[chosen], evidence.look[chosen] = found
+            if trust.version:
+                self.looks[trust.version] += len(found.mass)
+                self.unfamiliar[trust.version] += int(np.count_nonzero(found.mass[:, 0] > 0.5))
             rows["informs"][chosen] = rows["speaks"][chosen] = True
         return fusion.apply(events, rows, weighings, evidence, self._explain_finals and frame == IDENTITY)
 
@@ -264,7 +290,7 @@ class Engine:
             result_of[identity.origin.row] = np.arange(len(identity))
             block.columns["identity"] = identity.probability[result_of[:-1][chosen]]
             block.meta["tree"] = self.tree
-        found = model.recognizer.observe(block, rows["channel"][chosen].copy(), rows["fresh"][chosen].copy())
+        found = model.recognizer.observe(block, rows["channel"][chosen].copy(), rows["cold"][chosen].copy())
         if isinstance(found, Observed):
             return found
         if self.lane is None and found:

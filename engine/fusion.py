@@ -1,5 +1,6 @@
 """The evidence that each track holds, and the results that follow from it."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from nctr.engine.combine import RULES, unfold
 from nctr.engine.config import Config
 from nctr.engine.masses import LOOK, Evidence
 from nctr.engine.results import Origin, Results
+from nctr.engine.state import Stored
 from nctr.engine.tracks import Numbering, TrackTable, grown
 from nctr.engine.tree import ClassTree
 
@@ -18,6 +20,8 @@ ROUNDING = 1e-12  # a report of exactly the threshold must pass it
 
 class Fusion:
     """Arrays indexed like the table's tracks and channels. The work is done in `channels`."""
+
+    _STORED = ("_memories", "_means", "_looks", "_verdicts")
 
     def __init__(self, config: Config, tree: ClassTree, table: TrackTable) -> None:
         self._table, self._tree = table, tree
@@ -32,16 +36,36 @@ class Fusion:
         self._echoes = np.zeros(admission.MAX_CHANNELS, np.int32)
         self.versions = Numbering()  # of models, for `WEIGHING.model`
 
+    def save(self) -> Stored:
+        return Stored.of(self, self._STORED, classes=self._tree.names, versions=self.versions.keys_by_number)
+
+    def load(self, stored: Stored) -> None:
+        stored.fill(self, self._STORED)
+        self.versions = Numbering.of(stored.names["versions"])
+        self._renumber(stored.names["classes"], self._tree)
+
     def retree(self, tree: ClassTree) -> None:
         """Move to a tree that has all the old classes. A new class inherits its parent's commonality."""
-        renumbered = np.array([tree.index[name] for name in self._tree.names])
+        self._renumber(self._tree.names, tree)
+
+    def _renumber(self, names: list[str], tree: ClassTree) -> None:
+        self._tree = tree
+        if names == tree.names:
+            return
+        renumbered = np.array([tree.index[name] for name in names])
         means = np.zeros((len(self._means), 2, len(tree)))
         means[:, :, renumbered] = self._means
         support = means[:, channels.SUPPORT]
         for node, parent in enumerate(tree.parent):
             np.maximum(support[:, node], support[:, parent], out=support[:, node])
         self._verdicts["label"] = renumbered[self._verdicts["label"]]
-        self._tree, self._means = tree, means
+        self._means = means
+
+    def labels(self) -> Counter[str]:
+        """How many live tracks have each label."""
+        live = np.flatnonzero(self._table.tracks["live"][: len(self._verdicts)])
+        counts = np.bincount(self._verdicts["label"][live], minlength=len(self._tree))
+        return Counter(dict(zip(self._tree.names, counts.tolist())))
 
     def apply(
         self,

@@ -1,24 +1,24 @@
-"""From sensors' messages to batches. Messages that are laid out alike are joined into one block."""
+"""From sensors' messages to batches. Messages with one topic, source and layout are joined into one block."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
-from typing import Annotated, Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
+import zmq
 from msgspec import Meta
 
-from nctr.engine import wire
+from nctr.engine import alike, wire
 from nctr.engine.block import END, MAX_NAME, Batch, Block, numbers
 from nctr.engine.errors import Rejected
-from nctr.engine.tracks import MAX_STREAMS
+from nctr.engine.inbox import MAX_MESSAGES, Inbox
+from nctr.engine.losses import NOTE, Losses
 from nctr.engine.wire import Array
 
-OTHER = "other"  # the source that losses are counted under once too many have been seen
-
 _Rows = Meta(max_length=wire.MAX_MESSAGE_ROWS)
-_Count = Annotated[int, Meta(ge=0)]
+_Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 _NO_META = msgspec.Raw(b"\xc0")
 
 
@@ -34,141 +34,170 @@ class _Message(_Header, gc=False, kw_only=True):
     t: Annotated[list[float], _Rows] | Array = []
     columns: Annotated[dict[str, Array | list], Meta(max_length=wire.MAX_COLUMNS)] = {}
     meta: msgspec.Raw = _NO_META
+    wait: bool = False
 
 
 _decode = msgspec.msgpack.Decoder(_Message).decode
 
 
+class Arrival(NamedTuple):
+    batch: Batch
+    bytes: int
+    waits: list[bool]  # for each block: whether its sender would rather wait than lose rows
+
+
+class _Values(NamedTuple):
+    track: Sequence[str | int]
+    t: Sequence[float] | np.ndarray
+    columns: Sequence[Any]  # the bytes of each
+
+
 class _Group:
     """The rows so far of the messages with one topic, source, meta and layout of columns."""
-
-    __slots__ = ("chunks", "kind", "layout", "meta", "number", "row_bytes", "source", "t", "track")
 
     def __init__(self, kind: str, message: _Message, layout: list[tuple[str, str, tuple[int, ...]]]) -> None:
         if len(message.meta) > wire.MAX_META_BYTES:
             raise Rejected("limit", f"meta is larger than {wire.MAX_META_BYTES} bytes")
-        self.kind, self.source, self.layout, self.number = kind, message.source, layout, -1
+        self.kind, self.source, self.waits, self.layout, self.number = kind, message.source, message.wait, layout, -1
         self.meta = msgspec.msgpack.decode(message.meta, type=dict[str, Any] | None)
         self.row_bytes = [math.prod(shape) * wire.parse_dtype(dtype).itemsize for _, dtype, shape in layout]
         if 0 in self.row_bytes:
             raise Rejected("shape", "a column's rows are empty")
-        self.track: list[str | int] = []
-        self.t: list[float] = []
-        self.chunks: list[bytes] = []  # each message's columns in turn
+        self.parts: list[_Values] = []
+        self.messages: list[int] = []  # the numbers of those that the parts came from
 
-    def block(self) -> Block:
+    def block(self, notes: np.ndarray) -> Block:
+        track, t, data = self.parts[0]
+        if len(self.parts) > 1:
+            track, t = ([one for part in self.parts for one in part[field]] for field in (0, 1))
+            data = list(map(b"".join, zip(*(part.columns for part in self.parts))))
         columns = {
-            name: np.frombuffer(b"".join(self.chunks[place :: len(self.layout)]), dtype).reshape(-1, *shape)
-            for place, (name, dtype, shape) in enumerate(self.layout)
+            name: np.frombuffer(one, dtype).reshape(-1, *shape) for one, (name, dtype, shape) in zip(data, self.layout)
         }
-        return Block(self.kind, self.source, self.track, self.t, columns, self.meta)
+        block = Block(self.kind, self.source, track, t, columns, self.meta)
+        if len(self.parts) == 1 or self.messages == sorted(self.messages):
+            return block
+        return block.take(np.argsort(np.repeat(self.messages, notes["rows"][self.messages]), kind="stable"))
 
 
 class Intake:
-    """`add` each message as it arrives, then `take` them as one batch in the order of arrival."""
+    """Reads a socket. `report` is told the source, where that can be read, of each message that is rejected."""
 
-    def __init__(self, kinds: Iterable[str], report: Callable[[str, Rejected], None]) -> None:
-        self.kinds = {wire.topic(kind): kind for kind in kinds}
+    def __init__(self, socket: zmq.Socket, kinds: Iterable[str], report: Callable[[str, Rejected], None]) -> None:
+        self.inbox, self.losses = Inbox(socket), Losses(MAX_MESSAGES)
         self.rejected: Counter[str] = Counter()  # messages, by reason
-        self.lost: Counter[str] = Counter()  # messages, by source
-        self.rows_lost: Counter[str] = Counter()
-        self.rows = self.bytes = 0  # waiting to be taken
-        self._report = report
-        self._last: dict[str, list[Any]] = {}  # each source's seq and rows_sent
+        self._kinds: dict[bytes, str] = {}
+        self.allow(kinds)
+        self._report, self._bytes = report, memoryview(self.inbox.buffer)  # type: ignore[arg-type]
+        self._heads, self._notes = np.empty(MAX_MESSAGES, alike.HEAD), np.empty(MAX_MESSAGES, NOTE)
+        self._spans = np.empty((MAX_MESSAGES, alike.MAX_SPANS), alike.SPAN)
         self._groups: dict[tuple, _Group] = {}
         self._filled: list[_Group] = []
-        self._numbers: list[int] = []  # each message's group
-        self._sizes: list[int] = []  # and rows
+        alike.gather(self.inbox.buffer, np.zeros(1, alike.HEAD), self._spans, np.zeros(1, np.intp), 0)  # compiles it
 
-    def add(self, topic: bytes, payload: bytes | memoryview) -> None:
-        message = None
+    def allow(self, kinds: Iterable[str]) -> None:
+        self._kinds |= {wire.topic(kind): kind for kind in kinds}
+
+    def read(self) -> Arrival:
+        """What has arrived, up to a batch's size, in its order."""
+        places = self.inbox.fill()
+        heads, notes = self._heads[: len(places)], self._notes[: len(places)]
+        for lead in alike.sort_out(self.inbox.buffer, places, heads, self._spans).tolist():
+            if heads.item(lead)[1] == 1:
+                self._add(lead, places)
+            elif not self._add_alike(members := np.flatnonzero(heads["lead"] == lead), places):
+                for member in members.tolist():
+                    self._add(member, places)
+        self.losses.count(notes)
+        filled, self._filled, self._groups = self._filled, [], {}
+        order = np.repeat(notes["group"], notes["rows"]) if len(filled) > 1 else None
+        batch = Batch([group.block(notes) for group in filled], order)
+        return Arrival(batch, places.item(-1)[2] if filled else 0, [group.waits for group in filled])
+
+    def _add(self, number: int, places: np.ndarray) -> None:
+        """One message. If it is rejected, it is not also counted as lost where it can be told whose it was."""
+        place = places.item(number)
+        header: _Header | None
         try:
-            message = _decode(payload)
-            self._count(message, self._join(topic, message))
-            self.bytes += len(payload)
+            header, group, values = self._checked(*place)
         except (Rejected, *wire.DECODE_ERRORS) as error:
-            self.refuse(error if isinstance(error, Rejected) else Rejected("malformed", str(error)), payload)
+            fault = error if isinstance(error, Rejected) else Rejected("malformed", str(error))
+            self.rejected[fault.reason] += 1
+            try:
+                header, group = msgspec.msgpack.decode(self._bytes[place[1] : place[2]], type=_Header), None
+            except wire.DECODE_ERRORS:
+                self._notes[number] = -1, -1, 0, -1, -1
+                self._report("", fault)
+                return
+            self._report(header.source, fault)
+        rows = (self._join(group, [number], values), len(values.track)) if group else (-1, 0)
+        seq, rows_sent = header.seq, header.rows_sent
+        counts = -1 if seq is None else seq, -1 if rows_sent is None else rows_sent
+        self._notes[number] = self.losses.sources[header.source], *rows, *counts
 
-    def refuse(self, error: Rejected, payload: bytes | memoryview = b"") -> None:
-        """Count a message as rejected, and not also as lost where it can be told whose it was."""
-        self.rejected[error.reason] += 1
+    def _add_alike(self, members: np.ndarray, places: np.ndarray) -> bool:
+        """Like messages, on the strength of the first. Returns False, with nothing done, unless that is good."""
         try:
-            header = msgspec.msgpack.decode(payload, type=_Header)
-        except wire.DECODE_ERRORS:
-            self._report("", error)
-        else:
-            self._count(header, None)
-            self._report(header.source, error)
+            message, group, first = self._checked(*places.item(members[0]))
+        except (Rejected, *wire.DECODE_ERRORS):
+            return False
+        heads, notes, rows = self._heads, self._notes, len(first.track)
+        if group is None or len(first.columns) != heads[members[0]]["columns"]:  # a column is named twice
+            return False
+        ids, t, data = alike.gather(self.inbox.buffer, heads, self._spans, members, rows)
+        columns, start = [], 0
+        for row_bytes in group.row_bytes:
+            column = data[start : (start := start + len(t) * row_bytes)]
+            columns.append(column.copy() if columns else column)  # a copy is aligned
+        values = _Values(str(ids[:-1], "ascii").split("\0"), t, columns)
+        notes[members] = self.losses.sources[message.source], self._join(group, members.tolist(), values), rows, 0, 0
+        for name in ("seq", "rows_sent"):
+            notes[name][members] = heads[name][members]
+        return True
 
-    def take(self) -> Batch:
-        order = np.repeat(self._numbers, self._sizes) if len(self._filled) > 1 else None
-        batch = Batch([group.block() for group in self._filled], order)
-        self._groups, self._filled, self._numbers, self._sizes = {}, [], [], []
-        self.rows = self.bytes = 0
-        return batch
+    def _join(self, group: _Group, messages: list[int], values: _Values) -> int:
+        if group.number < 0:
+            group.number = len(self._filled)
+            self._filled.append(group)
+        group.parts.append(values)
+        group.messages += messages
+        return group.number
 
-    def _join(self, topic: bytes, message: Any) -> int:
-        """Add the message's rows to their group, or nothing if it is malformed. Returns their number."""
+    def _checked(self, topic_start: int, start: int, stop: int, frames: int) -> tuple[_Message, _Group | None, _Values]:
+        """A message, the group that its rows belong to if it has any, and those rows."""
+        if frames != 2:
+            raise Rejected("frames", "a message has two frames: a topic and a map")
+        topic, message = bytes(self._bytes[topic_start:start]), _decode(self._bytes[start:stop])
         if message.v != wire.VERSION:
             raise Rejected("version", f"wire version {message.v} is not {wire.VERSION}")
-        if topic not in self.kinds:
-            raise Rejected("topic", f"topic {topic[:40]!r} is not one of {b' '.join(self.kinds).decode()}")
-        track, t, columns = message.track, message.t, message.columns
-        if type(track) is Array:
-            track = _listed("track", track, ("i", "u"))
-        if type(t) is Array:
-            t = _listed("t", t, ("i", "u", "f8"))
+        if topic not in self._kinds:
+            raise Rejected("topic", f"topic {topic[:40]!r} is not one of {b' '.join(self._kinds).decode()}")
+        track = _listed("track", message.track, ("i", "u")) if isinstance(message.track, Array) else message.track
+        t = _listed("t", message.t, ("i", "u", "f8")) if isinstance(message.t, Array) else message.t
         rows = len(track)
         if len(t) != rows:
-            if t or self.kinds[topic] != END:
+            if t or self._kinds[topic] != END:
                 raise Rejected("shape", f"track has {rows} entries and t has {len(t)}")
             t = [math.nan] * rows
 
         layout, chunks = [], []
-        for name, column in columns.items():
-            if type(column) is not Array:
+        for name, column in message.columns.items():
+            if not isinstance(column, Array):
                 column = Array.of(numbers(name, column))
             if column.shape[:1] != (rows,):
                 raise Rejected("shape", f"{name:.40} has shape {column.shape}, and the message has {rows} rows")
             layout.append((name, column.dtype, column.shape[1:]))
             chunks.append(column.data)
         if not rows:
-            return 0
-        key = (topic, message.source, bytes(message.meta), *layout)
+            return message, None, _Values(track, t, chunks)
+        key = (topic, message.source, message.wait, bytes(message.meta), *layout)
         group = self._groups.get(key)
         if group is None:
-            group = self._groups[key] = _Group(self.kinds[topic], message, layout)
+            group = self._groups[key] = _Group(self._kinds[topic], message, layout)
         for data, row_bytes in zip(chunks, group.row_bytes):
             if len(data) != rows * row_bytes:
                 raise Rejected("shape", f"a column has {len(data)} bytes, and its shape needs {rows * row_bytes}")
-
-        if group.number < 0:
-            group.number = len(self._filled)
-            self._filled.append(group)
-        group.track += track
-        group.t += t
-        group.chunks += chunks
-        self._numbers.append(group.number)
-        self._sizes.append(rows)
-        self.rows += rows
-        return rows
-
-    def _count(self, header: _Header, rows: int | None) -> None:
-        """A gap in a source's `seq` is a loss, and a step back is a restart."""
-        seq, last = header.seq, self._last.get(header.source)
-        if seq is None:
-            return
-        if last is None:
-            if len(self._last) >= MAX_STREAMS:
-                del self._last[next(iter(self._last))]
-            self._last[header.source] = [seq, header.rows_sent]
-            return
-        if seq > last[0] + 1:
-            source = header.source if header.source in self.lost or len(self.lost) < MAX_STREAMS else OTHER
-            self.lost[source] += seq - last[0] - 1
-            if header.rows_sent is not None and last[1] is not None:
-                self.rows_lost[source] += max(0, header.rows_sent - last[1] - (rows or 0))
-        last[0], last[1] = seq, header.rows_sent
+        return message, group, _Values(track, t, chunks)
 
 
 def _listed(name: str, column: Array, dtypes: tuple[str, ...]) -> list:

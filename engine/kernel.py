@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import numba
+import numpy as np
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -24,3 +25,8 @@ def inlined(function: F) -> F:
     """
     options = {"fastmath": _FASTMATH, "error_model": "numpy", "forceinline": True, "_nrt": False}
     return numba.njit(cache=True, nogil=True, **options)(function)
+
+
+def record(**fields: str) -> np.dtype:
+    """The dtype of an array whose entries a kernel reads by name."""
+    return np.dtype(list(fields.items()), align=True)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,17 +16,32 @@ from nctr.engine.block import Batch, Block
 from nctr.engine.bundle import Bundle
 from nctr.engine.config import Config
 from nctr.engine.errors import NctrError
-from nctr.engine.tree import ClassTree
+from nctr.engine.state import State
 from nctr.engine.wire import Array
 
+if TYPE_CHECKING:
+    from nctr.engine.core import Engine
+
 FORMAT = 1
+_TOPICS = ("setup", "state", "rows")
 
 
 class Setup(NamedTuple):
-    """What the rows after it were applied to: the first one starts an engine, and a later one is a reload."""
+    """What the records after it were applied to. Where it follows on from the last batch, it is a reload."""
 
     config: Config
-    bundles: list[Bundle] | None  # None in a converted file
+    bundles: list[Bundle] | None  # None in a converted file and in a snapshot
+    run: str = ""  # differs for each start of an engine
+    batches: int = 0  # that the run had applied by then
+
+    @classmethod
+    def of(cls, engine: "Engine", run: str, batches: int) -> "Setup":
+        """With the whole class tree, and the bundles themselves."""
+        config = msgspec.structs.replace(engine.config, classes=engine.tree.table())
+        return cls(config, [model.bundle for model in engine.models], run, batches)
+
+
+Record = Setup | State | Batch
 
 
 class _StoredBundle(msgspec.Struct):
@@ -39,6 +54,8 @@ class _SetupRecord(msgspec.Struct):
     format: int
     config: dict[str, Any]
     bundles: list[_StoredBundle] | None
+    run: str
+    batches: int
 
 
 class _StoredBlock(msgspec.Struct):
@@ -60,22 +77,21 @@ class Recorder:
         # Sensor data is mostly noise, which does not compress.
         self._writer = Writer(file, compression=CompressionType.NONE)
         self._writer.start(profile="nctr", library="nctr")
-        self._channels = {topic: self._writer.register_channel(topic, "msgpack", 0) for topic in ("setup", "rows")}
+        self._channels = {topic: self._writer.register_channel(topic, "msgpack", 0) for topic in _TOPICS}
 
-    def setup(self, config: Config, tree: ClassTree, bundles: list[Bundle]) -> None:
-        """The settings that bear on results, the whole class tree, and the bundles themselves."""
-        settings = msgspec.to_builtins(config) | {"classes": tree.table()}
-        del settings["models"], settings["service"]
-        stored = [_StoredBundle(bundle.name, bundle.manifest_json(), bundle.onnx) for bundle in bundles]
-        self._write("setup", _SetupRecord(FORMAT, settings, stored))
-
-    def setup_without_models(self) -> None:
-        """For rows that no engine has applied yet."""
-        self._write("setup", _SetupRecord(FORMAT, {}, None))
-
-    def rows(self, batch: Batch) -> None:
-        blocks = [_StoredBlock(block.kind, **wire.block_fields(block)) for block in batch.blocks]
-        self._write("rows", _RowsRecord(blocks, None if batch.order is None else batch.order.tolist()))
+    def write(self, record: Record) -> None:
+        if isinstance(record, Batch):
+            topic, data = "rows", encode_batch(record)
+        elif isinstance(record, State):
+            topic, data = "state", wire.encode(record)
+        else:
+            settings = msgspec.to_builtins(record.config)
+            del settings["models"], settings["service"], settings["security"]  # they do not bear on results
+            stored = [_StoredBundle(one.name, one.manifest_json(), one.onnx) for one in record.bundles or ()]
+            bundles = None if record.bundles is None else stored
+            topic, data = "setup", wire.encode(_SetupRecord(FORMAT, settings, bundles, record.run, record.batches))
+        now = time.time_ns()
+        self._writer.add_message(self._channels[topic], now, data, now)
 
     def flush(self) -> None:
         self._writer.flush()
@@ -83,12 +99,13 @@ class Recorder:
     def finish(self) -> None:
         self._writer.finish()
 
-    def _write(self, topic: str, record: msgspec.Struct) -> None:
-        now = time.time_ns()
-        self._writer.add_message(self._channels[topic], now, wire.encode(record), now)
+
+def encode_batch(batch: Batch) -> bytes:
+    blocks = [_StoredBlock(block.kind, **wire.block_fields(block)) for block in batch.blocks]
+    return wire.encode(_RowsRecord(blocks, None if batch.order is None else batch.order.tolist()))
 
 
-def read_recording(path: Path, warn: Callable[[str], None]) -> Iterator[Setup | Batch]:
+def read_recording(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
     """The records in their order. A cut or damaged file is read up to the damage, and `warn` is told."""
     foreign = NctrError(f"{path} is not an nctr recording, or was cut before its first record")
     count = 0
@@ -115,15 +132,21 @@ def read_recording(path: Path, warn: Callable[[str], None]) -> Iterator[Setup | 
         raise foreign
 
 
-def _parse(topic: str, data: bytes) -> Setup | Batch:
+def _parse(topic: str, data: bytes) -> Record:
     if topic == "setup":
         setup = msgspec.msgpack.decode(data, type=_SetupRecord)
         if setup.format != FORMAT:
             raise NctrError(f"the format is {setup.format}, and this nctr reads {FORMAT}")
         bundles = [Bundle.parse(one.name, one.manifest, one.onnx) for one in setup.bundles or ()]
-        return Setup(Config.parse(setup.config), None if setup.bundles is None else bundles)
+        return Setup(Config.parse(setup.config), None if setup.bundles is None else bundles, setup.run, setup.batches)
+    if topic == "state":
+        return msgspec.msgpack.decode(data, type=State)
     if topic != "rows":
         raise NctrError(f"this nctr cannot apply a {topic!r} record")
+    return decode_batch(data)
+
+
+def decode_batch(data: bytes) -> Batch:
     record = msgspec.msgpack.decode(data, type=_RowsRecord)
     blocks = [
         Block(one.kind, one.source, one.track, one.t, {k: v.numpy() for k, v in one.columns.items()}, one.meta)

@@ -1,6 +1,6 @@
 """The loaded models, their class trees, and which of them takes a block."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from nctr.engine import reports
@@ -69,6 +69,14 @@ class Roster:
             if recognizer is not old.recognizer and type(recognizer) is type(old.recognizer):
                 recognizer.inherit(old.recognizer)
         return roster
+
+    def with_classes(self, tables: Mapping[str, Table]) -> "Roster":
+        """The same models, on trees that have each frame's table too."""
+        trees = [
+            [self.trees[frame].table(), tables.get(frame, {})] if frame in self.trees else []
+            for frame in (IDENTITY, INTENT)
+        ]
+        return Roster([(one.bundle, one.recognizer) for one in self.models], *trees)
 
     def fit(self, block: Block) -> tuple[dict[str, Fit], list[Rejected]]:
         """For each frame, the first model that accepts the block. Also why, in the other frames, none did."""

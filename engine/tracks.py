@@ -9,6 +9,7 @@ from nctr.engine import admission
 from nctr.engine.admission import NONE
 from nctr.engine.config import TracksConfig
 from nctr.engine.errors import Rejected
+from nctr.engine.state import Stored
 
 MAX_STREAMS = 4096
 
@@ -47,6 +48,15 @@ class Numbering(dict):
         self[key] = number
         return number
 
+    @classmethod
+    def of(cls, keys_by_number: list) -> "Numbering":
+        """One that goes on from another's `keys_by_number`."""
+        numbering = cls()
+        numbering.update((key, number) for number, key in enumerate(keys_by_number) if key is not None)
+        numbering.keys_by_number = list(keys_by_number)
+        numbering._spare = [number for number, key in enumerate(keys_by_number) if key is None]
+        return numbering
+
     def drop(self, number: int) -> None:
         del self[self.keys_by_number[number]]
         self.keys_by_number[number] = None
@@ -54,6 +64,8 @@ class Numbering(dict):
 
 
 class TrackTable:
+    _STORED = ("counts", "tracks", "channels", "_queues", "_free")
+
     def __init__(self, config: TracksConfig) -> None:
         self._config = config
         self.slots, self.streams, self._sources = Numbering(), Numbering(), Numbering()
@@ -70,6 +82,19 @@ class TrackTable:
 
     def source_number(self, source: str) -> int:
         return 1 + self._sources[source]  # queue 0 is the tracks' own
+
+    def knows(self, source: str) -> bool:
+        return source in self._sources
+
+    def save(self) -> Stored:
+        names = {"tracks": self.slots, "streams": self.streams, "sources": self._sources}
+        return Stored.of(self, self._STORED, **{name: one.keys_by_number for name, one in names.items()})
+
+    def load(self, stored: Stored) -> None:
+        stored.fill(self, self._STORED)
+        self.channels["cold"] = True
+        self.slots, self._sources = Numbering.of(stored.names["tracks"]), Numbering.of(stored.names["sources"])
+        self.streams = Numbering.of([one and Stream(*one) for one in stored.names["streams"]])
 
     def address(self, rows: np.ndarray, track: Sequence[str], stream: Stream | None) -> None:
         """Write into `rows` the numbers that stand for their tracks and their stream."""

@@ -14,6 +14,8 @@ from nctr.engine.results import Results
 
 VERSION = 1
 RESULTS_TOPIC = b"results/"
+STATE_TOPIC = b"state/"  # subscribing to this and a name of one's own asks for every live track's state
+PAUSE_TOPIC = b"pause/"  # the engine is subscribed to this while sensors that can wait should do so
 MAX_MESSAGE_BYTES = 64 * 2**20
 MAX_MESSAGE_ROWS = 65_536
 MAX_META_BYTES = 2**18
@@ -76,18 +78,23 @@ def _plain(value: Any) -> Any:
 encode = msgspec.msgpack.Encoder(enc_hook=_plain).encode
 
 
-def encode_results(results: Results, seq: int) -> bytes:
+def encode_results(results: Results) -> bytes:
+    """A results message but for the eight bytes of its `seq`, which `numbered` adds."""
     columns = {name: getattr(results, name) for name in Results.FIELDS[2:]}
     return encode(
         {
             "v": VERSION,
-            "seq": seq,
             "track": results.track,
             "t": results.t.tolist(),
             "columns": {name: c if isinstance(c, list) else Array.of(c) for name, c in columns.items()},
             "meta": {"classes": results.classes},
+            "seq": 2**63,
         }
-    )
+    )[:-8]
+
+
+def numbered(encoded: bytes, seq: int) -> bytes:
+    return encoded + seq.to_bytes(8)
 
 
 class _ResultsMessage(msgspec.Struct):

@@ -7,10 +7,11 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
+import zmq
 from hypothesis import settings
 
 from nctr.tools.cli import main
-from nctr.tools.local import LocalService
+from nctr.tools.local import LocalCluster, LocalService
 from nctr.tools.simulators import hrrp, midcourse
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -22,6 +23,29 @@ def serve():
     """Starts `nctr run` with the given arguments on free loopback ports."""
     with ExitStack() as stack:
         yield lambda *arguments: stack.enter_context(LocalService(*arguments))
+
+
+@pytest.fixture
+def plain_socket():
+    """Connects an XPUB to a service, as a sensor that is not nctr's would."""
+    context = zmq.Context()
+
+    def connect(service):
+        socket = context.socket(zmq.XPUB)
+        socket.sndhwm = 0
+        socket.connect(service.input)
+        assert socket.poll(60_000)
+        return socket
+
+    yield connect
+    context.destroy(linger=0)
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """A Dask scheduler and two workers on loopback."""
+    with LocalCluster(tmp_path_factory.mktemp("dask")) as started:
+        yield started
 
 
 @pytest.fixture

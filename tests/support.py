@@ -4,15 +4,14 @@ import json
 import subprocess
 import sys
 import time
-import urllib.error
-import urllib.request
 from pathlib import Path
 
 import numpy as np
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from nctr import Block
+from nctr.engine.recording import read_recording
+from nctr.engine.state import State
 
 ROOT = Path(__file__).parents[1]
 HRRP = ROOT / "models_onnx" / "hrrp"
@@ -72,17 +71,34 @@ def finals(count):
 
 
 def get(service, path):
-    """An HTTP status and body. No proxy is consulted."""
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        with opener.open(f"http://{service.metrics}{path}", timeout=PATIENCE_S) as response:
-            return response.status, response.read().decode()
-    except urllib.error.HTTPError as error:
-        return error.code, error.read().decode()
+    return service.get(path)
 
 
 def metric(service, name, **labels):
-    """The sum of a metric's samples that have these labels."""
-    families = text_string_to_metric_families(get(service, "/metrics")[1])
-    samples = [sample for family in families for sample in family.samples if sample.name == name]
-    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+    return service.metric(name, **labels)
+
+
+def without_channels(rows):
+    return [{key: value for key, value in row.items() if key != "channels"} for row in rows]
+
+
+def by_track(rows):
+    tracks = {}
+    for row in without_channels(rows):
+        tracks.setdefault(row["track"], []).append(row)
+    return tracks
+
+
+def toml(folder, text):
+    (folder / "nctr.toml").write_text(text)
+    return folder / "nctr.toml"
+
+
+def tracks_of(service):
+    return sorted(json.loads(get(service, "/tracks")[1]), key=lambda row: row["track"])
+
+
+def snapshot_tracks(folder):
+    """The tracks in a state folder's snapshots."""
+    records = (record for path in folder.glob("tracks-*.mcap") for record in read_recording(path, print))
+    return {track for record in records if isinstance(record, State) for track in record.tracks()}

@@ -1,10 +1,14 @@
-"""A service in a child process on free loopback ports, for the demo and the benchmarks."""
+"""A service or a Dask cluster in child processes on free loopback ports, for the demo and the benchmarks."""
 
+import http.client
 import json
 import signal
 import subprocess
 import sys
 import threading
+import time
+from contextlib import closing
+from pathlib import Path
 from typing import Any, Self
 
 from nctr.engine.errors import NctrError
@@ -42,6 +46,25 @@ class LocalService:
                     self._settled.set()
         self._settled.set()
 
+    def metric(self, name: str, **labels: str) -> float:
+        """The sum of a metric's samples that have these labels."""
+        from prometheus_client.parser import text_string_to_metric_families
+
+        samples = (one for family in text_string_to_metric_families(self.get("/metrics")[1]) for one in family.samples)
+        return sum(one.value for one in samples if one.name == name and labels.items() <= one.labels.items())
+
+    def get(self, path: str, **headers: str) -> tuple[int, str]:
+        """An HTTP status and body."""
+        with closing(http.client.HTTPConnection(self.metrics, timeout=60)) as connection:
+            connection.request("GET", path, headers=headers)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+
+    @property
+    def endpoints(self) -> tuple[str, ...]:
+        """The arguments that start another service in this one's place."""
+        return "--input", self.input, "--output", self.output, "--metrics", self.metrics
+
     def stop(self) -> int:
         """Stop it as systemd would, and return its exit status."""
         self.process.send_signal(signal.SIGTERM)
@@ -57,3 +80,45 @@ class LocalService:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+
+class LocalCluster:
+    """A scheduler at `address`, and `workers` processes with no nanny. Ready once made."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._file = folder, folder / "scheduler.json"
+        self._scheduler = self._start("dask_scheduler", "--port", "0")
+        self.workers: list[subprocess.Popen] = []
+        try:
+            while not (self._file.exists() and self._file.read_text().endswith("}")):
+                if self._scheduler.poll() is not None:
+                    raise NctrError("the Dask scheduler did not start; it needs the `cluster` extra")
+                time.sleep(0.05)
+            self.address = json.loads(self._file.read_text())["address"]
+            self.fill()
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def fill(self, count: int = 2) -> None:
+        """Start workers until there are `count` of them."""
+        from distributed import Client
+
+        self.workers = [worker for worker in self.workers if worker.poll() is None]
+        options = "--no-nanny", "--nthreads", "1", "--local-directory", str(self._folder)
+        self.workers += [self._start("dask_worker", *options) for _ in range(count - len(self.workers))]
+        with Client(self.address, set_as_default=False) as client:
+            client.wait_for_workers(count, timeout=120)
+
+    def _start(self, module: str, *options: str) -> subprocess.Popen:
+        local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+        command = [sys.executable, "-P", "-m", f"distributed.cli.{module}", "--scheduler-file", str(self._file)]
+        return subprocess.Popen([*command, *local, *options], stderr=subprocess.DEVNULL)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for process in (*self.workers, self._scheduler):
+            process.kill()
+            process.wait()

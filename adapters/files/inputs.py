@@ -13,7 +13,7 @@ from nctr.adapters.files.datasets import DataSet, data_set_batch
 from nctr.adapters.files.observations import read_observations
 from nctr.adapters.files.options import ReadOptions
 from nctr.adapters.files.ordering import Keyed, Piece, merged, spooled
-from nctr.engine.block import END, LANE, Batch
+from nctr.engine.block import CLOCK, END, LANE, Batch
 from nctr.engine.errors import NctrError
 from nctr.engine.recording import read_recording
 
@@ -102,7 +102,8 @@ def _stream(path: Path, options: ReadOptions) -> Iterator[Batch]:
     """The rows of a file that can only be read from its start, in its order."""
     if is_recording(path):  # without its finished slow work, which whoever gets these rows will do again
         records = read_recording(path, options.warn)
-        return (one for one in records if isinstance(one, Batch) and all(b.kind != LANE for b in one.blocks))
+        batches = (one for one in records if isinstance(one, Batch))
+        return filter(len, (one.only([block.kind not in (LANE, CLOCK) for block in one.blocks]) for one in batches))
     if _suffix(path) == ".jsonl":
         return read_observations(path, options)
     if _suffix(path) in captures.READERS:

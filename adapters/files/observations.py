@@ -11,7 +11,7 @@ import numpy as np
 from nctr.adapters.files.options import META_KEYS, ReadOptions
 from nctr.adapters.rows import Row, batch_of
 from nctr.engine import wire
-from nctr.engine.block import END, Batch, Block, numbers, track_ids
+from nctr.engine.block import CLOCK, END, LANE, Batch, Block, numbers, track_ids
 from nctr.engine.errors import NctrError
 
 CHUNK_BYTES = 2**21
@@ -54,6 +54,8 @@ def _parse(line: str, stem: str, count: int, options: ReadOptions) -> Row:
     if "label" in fields:  # replay ignores it, as it does any meta that it does not know
         fields["label"] = str(fields["label"])
     kind = str(fields.pop("kind", "")).strip().lower() or options.kind_of(fields.keys() | options.meta.keys())
+    if kind in (LANE, CLOCK):
+        raise NctrError(f"only the engine makes {kind} rows")
     source = str(fields.pop("source", stem))
     (track,) = track_ids([fields.pop("track", stem if kind == "pulses" else count)])
     t = fields.pop("t", np.nan if kind == END else count)

@@ -2,20 +2,19 @@
 
 import csv
 import io
-import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from itertools import starmap
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from nctr.adapters.files.datasets import DataSet
 from nctr.engine.errors import NctrError
+from nctr.engine.files import whole_file
 from nctr.engine.results import Results
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -33,19 +32,6 @@ def require_suffix(path: Path, *suffixes: str) -> str:
 def require_other_file(path: Path, inputs: Iterable[Path | str]) -> None:
     if path.exists() and any(path.samefile(one) for one in inputs if isinstance(one, Path)):
         raise NctrError(f"{path} is an input, and would be overwritten")
-
-
-@contextmanager
-def whole_file(path: Path) -> Iterator[BinaryIO]:
-    """Write beside `path`, and move the file there only once it is complete."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_data_set(path: Path, data: DataSet) -> None:

@@ -3,7 +3,6 @@
 import socket
 import socketserver
 import threading
-from collections.abc import Iterable
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Protocol
@@ -11,19 +10,22 @@ from urllib.parse import unquote, urlsplit
 
 import msgspec
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from prometheus_client.core import Metric
 
 from nctr.engine.errors import NctrError
+from nctr.engine.service.guard import is_loopback
+from nctr.engine.service.metrics import Collected, Tally
 
 
 class Watched(Protocol):
+    serving: bool
+
     @property
     def ready(self) -> bool: ...
     @property
     def healthy(self) -> bool: ...
-    def collect(self) -> Iterable[Metric]: ...
+    def tally(self) -> Tally: ...
     def tracks(self) -> list[dict[str, Any]]: ...
-    def explain(self, track: str) -> dict[str, Any]: ...
+    def explain(self, track: str) -> dict[str, Any] | None: ...
 
 
 class HttpServer(socketserver.ThreadingTCPServer):
@@ -56,22 +58,31 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 10
 
     def do_GET(self) -> None:
-        watched, path = self.server.watched, urlsplit(self.path).path
+        try:
+            self._answer(self.server.watched, urlsplit(self.path).path)
+        except TimeoutError:
+            self._status(False, "stuck")
+
+    def _answer(self, watched: Watched, path: str) -> None:
         if path == "/healthz":
             self._status(watched.healthy, "stuck")
-        elif path == "/readyz" or not watched.ready:
+        elif path == "/readyz" or not watched.serving:
             self._status(watched.ready, "not ready")
         elif path == "/metrics":
-            self._reply(HTTPStatus.OK, generate_latest(watched), CONTENT_TYPE_PLAIN_0_0_4)
+            self._reply(HTTPStatus.OK, generate_latest(Collected(watched.tally())), CONTENT_TYPE_PLAIN_0_0_4)
+        elif path.startswith("/tracks") and not self._is_private():
+            self._json(HTTPStatus.FORBIDDEN, {"error": "tracks are served on loopback only; subscribe for them"})
         elif path in ("/tracks", "/tracks/"):
             self._json(HTTPStatus.OK, watched.tracks())
         elif path.startswith("/tracks/"):
-            try:
-                self._json(HTTPStatus.OK, watched.explain(unquote(path.removeprefix("/tracks/"))))
-            except KeyError as error:
-                self._json(HTTPStatus.NOT_FOUND, {"error": error.args[0]})
+            found = watched.explain(track := unquote(path.removeprefix("/tracks/")))
+            self._json(HTTPStatus.OK if found else HTTPStatus.NOT_FOUND, found or {"error": f"no live track {track!r}"})
         else:
             self._json(HTTPStatus.NOT_FOUND, {"error": "try /metrics, /healthz, /readyz, /tracks or /tracks/ID"})
+
+    def _is_private(self) -> bool:
+        """The name counts too: a web page can point its own at 127.0.0.1."""
+        return is_loopback(self.server.address) and is_loopback(self.headers.get("Host", "localhost"))
 
     def _status(self, good: bool, otherwise: str) -> None:
         self._json(HTTPStatus.OK if good else HTTPStatus.SERVICE_UNAVAILABLE, {"status": "ok" if good else otherwise})

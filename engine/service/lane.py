@@ -17,9 +17,9 @@ class _Job(NamedTuple):
 
 
 class Lane:
-    def __init__(self, on_failure: Callable[[Exception], None]) -> None:
+    def __init__(self, on_failure: Callable[[Exception], None], on_done: Callable[[], None]) -> None:
         self.counts = Counter(done=0, shed=0, failed=0)
-        self._on_failure = on_failure
+        self._on_failure, self._on_done = on_failure, on_done
         self._thread = ThreadPoolExecutor(1, "lane")
         self._jobs: deque[_Job] = deque()
 
@@ -28,6 +28,7 @@ class Lane:
 
     def submit(self, track: str, work: Callable[[], Block]) -> None:
         self._jobs.append(_Job(track, work, self._thread.submit(work)))
+        self._jobs[-1].future.add_done_callback(lambda _: self._on_done())
         if len(self._jobs) > MAX_JOBS and (oldest := next((j for j in self._jobs if j.future.cancel()), None)):
             self._jobs.remove(oldest)
             self.counts["shed"] += 1

@@ -5,11 +5,13 @@ import time
 
 import structlog
 
+Log = structlog.typing.FilteringBoundLogger
+
 QUIET_S = 10.0  # between two lines about one source and cause
 MAX_LINES = 50  # about all sources and causes in that time
 
 
-def json_logger() -> structlog.typing.FilteringBoundLogger:
+def json_logger() -> Log:
     processors: list[structlog.typing.Processor] = [
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
@@ -22,7 +24,7 @@ def json_logger() -> structlog.typing.FilteringBoundLogger:
 class BoundedLog:
     """Warnings at a bounded rate, however fast bad input comes. The metrics count all of it."""
 
-    def __init__(self, log: structlog.typing.FilteringBoundLogger) -> None:
+    def __init__(self, log: Log) -> None:
         self._log = log
         self._said: set[tuple[str, str, str]] = set()
         self._until = 0.0

@@ -1,55 +1,88 @@
-"""Prometheus metrics. The hot path keeps plain counters, which are read only when scraped."""
+"""Prometheus metrics. The hot path keeps plain counts, which add up across shards and are read when scraped."""
 
 import bisect
 import itertools
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
-from nctr.engine.core import Engine
-from nctr.engine.intake import Intake
+Tally = Counter[Any]  # by a metric's name and its labels' values. Add with `update`, which keeps zeros.
 
-OUTCOMES = ("processed", "rejected", "shed", "late", "duplicate")
-MESSAGE_REASONS = ("frames", "topic", "malformed", "version", "dtype", "shape", "limit")
 BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5)
+_BOUNDS = [*map(str, BUCKETS_S), "+Inf"]
 
 
-class Latency:
-    def __init__(self) -> None:
-        self.counts = [0] * (len(BUCKETS_S) + 1)
-        self.sum_s = 0.0
+class Declared(NamedTuple):
+    type: str
+    labels: tuple[str, ...]
+    about: str
+
+
+METRICS = {
+    "observations": Declared("counter", ("kind", "outcome"), "Rows: processed, rejected, shed, late or duplicate."),
+    "rows_rejected": Declared("counter", ("kind", "reason"), "The rejected rows, by cause."),
+    "messages_rejected": Declared("counter", ("reason",), "Messages that could not be read."),
+    "messages_lost": Declared("counter", ("source",), "Gaps in a source's seq."),
+    "rows_lost": Declared("counter", ("source",), "Rows in those gaps, where rows_sent says."),
+    "results": Declared("counter", (), "Result rows."),
+    "conflict": Declared("counter", (), "The sum of their conflict."),
+    "looks": Declared("counter", ("model",), "Profiles, images and windows that a model has judged."),
+    "looks_unfamiliar": Declared("counter", ("model",), "Those to which it gave mostly ignorance."),
+    "lane_jobs": Declared("counter", ("outcome",), "Images: done, shed or failed."),
+    "tracks_dropped": Declared("counter", ("cause",), "Tracks ended by event time or by a full table."),
+    "reloads": Declared("counter", ("outcome",), "Requests to read the bundles again: done or refused."),
+    "subscriber_stalls": Declared("counter", (), "Times that a subscriber's queue filled, so that it lost results."),
+    "rows_not_recorded": Declared("counter", (), "Rows left out of the recording by a slow or full disk."),
+    "disk_errors": Declared("counter", ("writing",), "Failures to write a recording or a snapshot."),
+    "keys_refused": Declared("counter", (), "Connections with a key that is not allowed."),
+    "shard_restarts": Declared("counter", (), "Shards that took the place of one that died."),
+    "tracks": Declared("gauge", (), "Live tracks."),
+    "tracks_by_label": Declared("gauge", ("label",), "Live tracks, by their label."),
+    "queued_bytes": Declared("gauge", (), "Input that is waiting."),
+    "model_info": Declared("gauge", ("recognizer", "version"), "The number of engines that have a bundle loaded."),
+    "latency_seconds": Declared("histogram", (), "For each row, from reading it to publishing its result."),
+    "stage_seconds": Declared("histogram", ("stage",), "The same for a part of the way: queue or engine."),
+}
+
+
+def tally(name: str, counts: Mapping[Any, float]) -> dict[tuple, float]:
+    return {(name, *(key if isinstance(key, tuple) else [key])): count for key, count in counts.items()}
+
+
+class Histogram:
+    def __init__(self, *key: str) -> None:
+        self._key, self._counts, self._sum_s = key, [0] * len(_BOUNDS), 0.0
 
     def observe(self, seconds: float, rows: int) -> None:
-        self.counts[bisect.bisect_left(BUCKETS_S, seconds)] += rows
-        self.sum_s += seconds * rows
+        self._counts[bisect.bisect_left(BUCKETS_S, seconds)] += rows
+        self._sum_s += seconds * rows
+
+    def tally(self) -> dict[tuple, float]:
+        return {(*self._key, bound): n for bound, n in (*zip(_BOUNDS, self._counts), ("sum", self._sum_s))}
 
 
-def collect(
-    engine: Engine, intake: Intake, latency: Latency, jobs: Mapping[str, int], reloads: Mapping[str, int]
-) -> Iterator[Metric]:
-    outcomes = dict.fromkeys(itertools.product(engine.roster.kinds, OUTCOMES), 0) | engine.observations
-    reasons = dict.fromkeys(MESSAGE_REASONS, 0) | intake.rejected
-    ended = {cause: engine.table.count(cause) for cause in ("expired", "evicted")}
-    yield _counter("observations", "Rows, by what became of them.", ["kind", "outcome"], outcomes)
-    yield _counter("rows_rejected", "The rejected rows, by cause.", ["kind", "reason"], engine.rejections)
-    yield _counter("messages_rejected", "Messages that could not be read.", ["reason"], reasons)
-    yield _counter("messages_lost", "Gaps in a source's seq.", ["source"], intake.lost)
-    yield _counter("rows_lost", "Rows in those gaps, where rows_sent says.", ["source"], intake.rows_lost)
-    yield _counter("lane_jobs", "Slow work, by what became of it.", ["outcome"], jobs)
-    yield _counter("reloads", "Requests to read the bundles again.", ["outcome"], reloads)
-    yield _counter("tracks_dropped", "Tracks ended by event time or a full table.", ["cause"], ended)
-    yield GaugeMetricFamily("nctr_tracks", "Live tracks.", engine.table.count("live"))
-    buckets = list(zip([*map(str, BUCKETS_S), "+Inf"], itertools.accumulate(latency.counts)))
-    about = "For each row, from reading its batch's first message to publishing the results."
-    yield HistogramMetricFamily("nctr_latency_seconds", about, buckets, latency.sum_s)
-    models = GaugeMetricFamily("nctr_model_info", "The loaded bundles.", labels=["recognizer", "version"])
-    for model in engine.models:
-        models.add_metric([model.bundle.manifest.recognizer, model.bundle.version], 1)
-    yield models
+class Collected(NamedTuple):
+    """What prometheus_client takes for a registry."""
 
+    counts: Tally
 
-def _counter(name: str, about: str, labels: list[str], counts: Mapping) -> Metric:
-    family = CounterMetricFamily(f"nctr_{name}", about, labels=labels)
-    for key, count in dict(counts).items():  # a copy, since the loop adds keys meanwhile
-        family.add_metric(key if isinstance(key, tuple) else [key], count)
-    return family
+    def collect(self) -> Iterator[Metric]:
+        samples: dict[str, dict[tuple, float]] = defaultdict(dict)
+        for (name, *labels), value in self.counts.items():
+            samples[name][tuple(labels)] = value
+        for name, (kind, labels, about) in METRICS.items():
+            found = samples[name] or ({} if labels else {(): 0})
+            if kind == "histogram":
+                histogram = HistogramMetricFamily(f"nctr_{name}", about, labels=labels)
+                for key in (key[:-1] for key in found if key[-1:] == ("sum",)):
+                    totals = itertools.accumulate(found[*key, bound] for bound in _BOUNDS)
+                    histogram.add_metric(key, list(zip(_BOUNDS, totals)), found[*key, "sum"])
+                yield histogram
+            else:
+                make = CounterMetricFamily if kind == "counter" else GaugeMetricFamily
+                family = make(f"nctr_{name}", about, labels=labels)
+                for key, value in found.items():
+                    family.add_metric(key, value)
+                yield family

@@ -1,6 +1,9 @@
+import itertools
+
 import msgpack
 import numpy as np
 import pytest
+import zmq
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -20,9 +23,20 @@ def message(**changes):
     return msgpack.packb({key: value for key, value in (fields | changes).items() if value is not ...})
 
 
-@pytest.fixture
-def intake():
-    return Intake(KINDS, lambda source, error: None)
+CONTEXT, PIPES = zmq.Context(), itertools.count()
+
+
+def read(*messages):
+    """The intake and what it reads from these messages: lists of frames, or payloads for `hrrp/`."""
+    with CONTEXT.socket(zmq.PAIR) as engine, CONTEXT.socket(zmq.PAIR) as sensor:
+        engine.bind(name := f"inproc://{next(PIPES)}")
+        sensor.connect(name)
+        for one in messages:
+            sensor.send_multipart([b"hrrp/", one] if isinstance(one, bytes) else one)
+        intake = Intake(engine, KINDS, lambda source, error: None)
+        assert engine.poll(60_000)
+        batch = intake.read().batch
+    return intake, batch
 
 
 @pytest.mark.parametrize(
@@ -35,19 +49,16 @@ def intake():
         {"meta": None, "seq": ..., "note": [1]},
     ],
 )
-def test_every_spelling_of_a_message_gives_the_same_block(intake, changes):
-    intake.add(b"hrrp/", message(**changes))
-    (block,) = intake.take().blocks
+def test_every_spelling_of_a_message_gives_the_same_block(changes):
+    (block,) = read(message(**changes))[1].blocks
     assert (block.kind, block.source, block.track, block.t.tolist()) == ("hrrp", "radar", ["1", "2"], [0, 0.5])
     assert np.array_equal(block.columns["x"], X)
     assert block.columns["x"].dtype.isnative
 
 
-def test_like_messages_are_joined_and_the_order_of_arrival_is_kept(intake):
-    for source in "aba":
-        intake.add(b"hrrp/", message(source=source))
-    intake.add(b"end/", message(source="a", track=[1], t=..., columns=...))
-    batch = intake.take()
+def test_like_messages_are_joined_and_the_order_of_arrival_is_kept():
+    end = [b"end/", message(source="a", track=[1], t=..., columns=...)]
+    _, batch = read(*(message(source=source) for source in "aba"), end)
     assert [len(block) for block in batch.blocks] == [4, 2, 1]
     assert batch.sequence().tolist() == [0, 1, 4, 5, 2, 3, 6]
 
@@ -70,31 +81,76 @@ def test_like_messages_are_joined_and_the_order_of_arrival_is_kept(intake):
         (message(columns={"x": array(X[:1])}), "shape"),
         (message(columns={"x": [[1, 2], [3]]}), "shape"),
         (message(columns={"x": ["a", "b"]}), "dtype"),
-        (message(meta={"pad": "x" * 2**19}), "limit"),
+        (message(meta={"pad": "x" * 2**18}), "limit"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_bad_message_is_counted_and_its_neighbours_are_untouched(intake, payload, reason):
-    for one in (message(), payload, message()):
-        intake.add(b"hrrp/", one)
-    (block,) = intake.take().blocks
+def test_a_bad_message_is_counted_and_its_neighbours_are_untouched(payload, reason):
+    intake, batch = read(message(), payload, message())
+    (block,) = batch.blocks
     assert np.array_equal(block.columns["x"], np.vstack([X, X]))
     assert intake.rejected == {reason: 1}
 
 
-def test_only_known_topics_are_read(intake):
-    for topic in (b"hrrp", b"lane/", b"\xff"):
-        intake.add(topic, message())
-    assert (intake.rejected, intake.rows) == ({"topic": 3}, 0)
+def test_only_known_topics_and_two_frames_are_read():
+    topics = (b"hrrp", b"lane/", b"clock/", b"\xff", b"hrrp/" * 100)
+    intake, batch = read(*([topic, message()] for topic in topics), [b"hrrp/"], [b"hrrp/", message(), *[b"x"] * 20_000])
+    assert (intake.rejected, len(batch)) == ({"topic": 5, "frames": 2}, 0)
 
 
-def test_a_gap_is_a_loss_and_a_restart_or_a_rejected_message_is_not(intake):
-    intake.add(b"hrrp/", message(seq=10, rows_sent=100))
-    intake.add(b"hrrp/", message(seq=13, rows_sent=107))
-    intake.add(b"hrrp/", message(seq=14, rows_sent=109, t=[]))
-    intake.add(b"ir/", message(seq=16, rows_sent=110, track=[], t=[], columns={}))
-    intake.add(b"hrrp/", message(seq=0, rows_sent=2))
-    assert (intake.lost, intake.rows_lost, intake.rows) == ({"radar": 3}, {"radar": 6}, 6)
+def test_a_gap_is_a_loss_and_a_restart_or_a_rejected_message_is_not():
+    intake, batch = read(
+        message(seq=10, rows_sent=100),
+        message(seq=13, rows_sent=107),
+        message(seq=14, rows_sent=109, t=[]),
+        [b"ir/", message(seq=16, rows_sent=110, track=[], t=[], columns={})],
+        message(seq=0, rows_sent=2),
+    )
+    assert (intake.losses.messages, intake.losses.rows, len(batch)) == ({"radar": 3}, {"radar": 6}, 6)
+
+
+def rows_of(batch):
+    rows = [
+        (block.kind, block.source, block.meta, track, str(t), {k: v[row].tobytes() for k, v in block.columns.items()})
+        for block in batch.blocks
+        for row, (track, t) in enumerate(zip(block.track, block.t))
+    ]
+    return [rows[number] for number in batch.sequence()]
+
+
+@st.composite
+def nearly_alike(draw):
+    rows = draw(st.integers(1, 2))
+    ids = st.sampled_from([0, 7, 200, 70_000, 2**63 - 1, 2**64 - 1, -1, "", "7", "a" * 40, "\0", "é"])
+    times = st.sampled_from([0, 1, 2**60 + 1, -1, 0.25, -0.0, float("nan"), float("inf"), "soon"])
+    x = X[:rows] + draw(st.integers(0, 3))
+    payload = bytearray(
+        message(
+            source=draw(st.sampled_from(["a", "a", "b"])),
+            seq=draw(st.sampled_from([0, 1, 2, 300, ...])),
+            track=[draw(ids) for _ in x],
+            t=[draw(times) for _ in x],
+            columns={"flag": array(x[:, 0] > 1), "x": array(x)},
+        )
+    )
+    if draw(st.integers(0, 4)) == 0:
+        payload[draw(st.integers(0, len(payload) - 1))] = draw(st.integers(0, 255))
+    return [draw(st.sampled_from([b"hrrp/", b"hrrp/", b"end/"])), bytes(payload)]
+
+
+@settings(max_examples=200)
+@given(st.lists(nearly_alike(), min_size=8, max_size=20))
+def test_messages_read_together_give_what_each_gives_alone(messages):
+    messages += messages[:5]
+    intake, batch = read(*messages)
+    alone = [read(one) for one in messages]
+    assert str(rows_of(batch)) == str([row for _, one in alone for row in rows_of(one)])
+    assert intake.rejected.total() == sum(one.rejected.total() for one, _ in alone)
+
+
+def test_a_column_named_twice_is_its_last_value_however_many_such_messages_come():
+    twice = message(columns={"x": array(X), "y": array(X + 1)}).replace(b"\xa1y", b"\xa1x")
+    assert np.array_equal(read(twice, twice)[1].blocks[0].columns["x"], np.vstack([X + 1, X + 1]))
 
 
 VALUES = st.recursive(
@@ -123,8 +179,7 @@ def test_no_message_can_raise(kind, changes, data):
     payload = bytearray(message(**changes))
     for _ in range(data.draw(st.integers(0, 2))):
         payload[data.draw(st.integers(0, len(payload) - 1))] = data.draw(st.integers(0, 255))
-    intake = Intake(KINDS, lambda source, error: None)
-    intake.add(f"{kind}/".encode(), bytes(payload))
-    assert not (intake.rows and intake.rejected)
-    results = ENGINE.process(intake.take())
+    intake, batch = read(*[[f"{kind}/".encode(), bytes(payload)]] * 2)
+    assert not (len(batch) and intake.rejected)
+    results = ENGINE.process(batch)
     assert np.isfinite(results.probability).all()

@@ -37,7 +37,7 @@ def slow(tmp_path, monkeypatch):
     (info / "METADATA").write_text("Name: their-package\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[nctr.recognizers]\nslow = their_package:Slow\n")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
     monkeypatch.setenv("GO_AHEAD", str(tmp_path / "go"))
     manifest = shutil.copytree(HRRP, tmp_path / "slow") / "model.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"recognizer": "slow"}))

@@ -4,16 +4,16 @@ import pytest
 
 from nctr import Engine, NctrError
 from nctr.engine.block import Batch
-from nctr.engine.recording import Recorder, read_recording
+from nctr.engine.recording import Recorder, Setup, read_recording
 from support import report
 
 
 @pytest.fixture
 def recording(tmp_path):
     engine, recorder = Engine([], {"classes": {"a": []}}), Recorder(file := io.BytesIO())
-    recorder.setup(engine.config, engine.tree, [])
+    recorder.write(Setup.of(engine, "", 0))
     for t in range(20):
-        recorder.rows(Batch([report("1", t, a=0.5)]))
+        recorder.write(Batch([report("1", t, a=0.5)]))
         recorder.flush()
     recorder.finish()
     (tmp_path / "live.mcap").write_bytes(file.getvalue())

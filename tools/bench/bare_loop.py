@@ -10,8 +10,9 @@ import zmq
 from nctr.engine import sockets, wire
 from nctr.engine.bundle import Bundle
 from nctr.engine.model import Model
-from nctr.engine.service.loop import BATCH_ROWS
 from nctr.engine.wire import Array
+
+BATCH_ROWS = 512
 
 
 class _Message(msgspec.Struct, gc=False):

@@ -9,9 +9,17 @@ from nctr.engine.errors import NctrError
 from nctr.tools.cli.groups import LazyGroup
 
 COMMANDS = (
-    "demo", "run", "send", "watch", "replay", "convert", "simulate", "train", "wrap", "eval", "isar", "chaff", "bench",
+    "demo", "run", "send", "watch", "replay", "convert", "simulate", "train", "wrap", "eval", "isar", "chaff",
+    "keygen", "bench",
 )  # fmt: skip
-EXTRAS = {"torch": "train", "onnx": "train", "sklearn": "train", "timm": "train", "pyds": "bench"}
+EXTRAS = {
+    "torch": "train",
+    "onnx": "train",
+    "sklearn": "train",
+    "timm": "train",
+    "pyds": "bench",
+    "distributed": "cluster",
+}
 
 
 @click.group(

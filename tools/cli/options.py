@@ -16,6 +16,8 @@ NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(path_type=Path)
 
 seed = click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="The same seed gives the same result.")
+cluster = click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler whose workers are to do the work.")
+key = click.option("--key", type=FILE, help="A secret key file from `nctr keygen`, if the engine wants one.")
 
 
 def _read_config(context: click.Context, parameter: click.Parameter, path: Path | None) -> Any:

@@ -70,9 +70,7 @@ def _reported(replay: "Replay", read: ReadOptions, history: "History | None") ->
             causes[f"{one.source}: {one.message}"] += one.rows
         tracks += int(results.final.sum())
         yield results
-    outcomes: Counter[str] = Counter()
-    for (_, outcome), rows in replay.engine.observations.items():
-        outcomes[outcome] += rows
+    outcomes = replay.outcomes()
     if causes and not outcomes["processed"]:
         raise NctrError(f"every row was rejected: {causes.most_common(1)[0][0]}")
     for cause, rows in causes.most_common(MAX_WARNINGS):

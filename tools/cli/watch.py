@@ -1,8 +1,11 @@
 import signal
 import sys
 import time
+from pathlib import Path
 
 import click
+
+from nctr.tools.cli import options
 
 REFRESH_S = 0.25
 
@@ -10,7 +13,8 @@ REFRESH_S = 0.25
 @click.command("watch")
 @click.option("--from", "source", metavar="EP", default="tcp://127.0.0.1:7551", help="The engine's output.")
 @click.option("--json", "as_json", is_flag=True, help="Print every result as a JSON line instead.")
-def command(source: str, as_json: bool) -> None:
+@options.key
+def command(source: str, as_json: bool, key: Path | None) -> None:
     """Show a running engine's tracks in a live table, until Ctrl-C."""
     from rich.live import Live
 
@@ -20,7 +24,7 @@ def command(source: str, as_json: bool) -> None:
     from nctr.tools.terminal import note
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Subscriber(source) as subscriber:
+    with Subscriber(source, state=not as_json, key=key) as subscriber:
         note(f"watching {source}")
         try:
             while as_json:

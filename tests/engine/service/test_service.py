@@ -9,30 +9,22 @@ from pathlib import Path
 import msgpack
 import numpy as np
 import pytest
-import zmq
 
 from nctr import Engine, NctrError, Sensor, Subscriber
 from nctr.adapters.files.outputs import write_data_set
-from support import HRRP, ROOT, finals, get, json_rows, metric, profiles, receive_until, report, wait_for
-
-
-@pytest.fixture
-def plain_socket():
-    """Connects an XPUB to a service, as a sensor that is not nctr's would."""
-    context = zmq.Context()
-
-    def connect(service):
-        socket = context.socket(zmq.XPUB)
-        socket.connect(service.input)
-        assert socket.poll(60_000)
-        return socket
-
-    yield connect
-    context.destroy(linger=0)
-
-
-def without_channels(rows):
-    return [{key: value for key, value in row.items() if key != "channels"} for row in rows]
+from support import (
+    HRRP,
+    ROOT,
+    finals,
+    get,
+    json_rows,
+    metric,
+    profiles,
+    receive_until,
+    report,
+    wait_for,
+    without_channels,
+)
 
 
 def test_live_replay_and_a_replay_of_the_recording_give_the_same_rows(serve, cli, simulated, tmp_path):
@@ -168,14 +160,14 @@ def test_the_example_sensor_in_c_works(serve, tmp_path):
     assert [(row["track"], row["t"]) for row in rows] == [("17", n / 10) for n in range(20)]
 
 
-def test_a_port_in_use_and_an_existing_recording_are_one_line_errors(serve, tmp_path):
+def test_a_port_in_use_and_a_path_that_cannot_be_used_are_one_line_errors(serve, tmp_path):
     service = serve("--model", HRRP)
     (tmp_path / "old.mcap").write_bytes(b"precious")
     for arguments, cause in (
         (("--output", service.output), "cannot listen on .*in use"),
         (("--metrics", service.metrics), "cannot serve metrics"),
         (("--input", f"ipc://{tmp_path}/old.mcap"), "would replace a file"),
-        (("--record", tmp_path / "old.mcap"), "never overwrites"),
+        (("--record", tmp_path / "old.mcap" / "new.mcap"), "File exists"),
     ):
         with pytest.raises(NctrError, match=f"error: .*{cause}"):
             serve("--model", HRRP, *arguments)

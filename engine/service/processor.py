@@ -1,0 +1,198 @@
+"""One engine with all that keeps it going live: its lane, reloads, silence, recording and snapshots."""
+
+import time
+import uuid
+from collections import Counter, deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nctr.engine import wire
+from nctr.engine.block import END, Batch, Block
+from nctr.engine.config import Config
+from nctr.engine.core import Engine
+from nctr.engine.recognizers import IDENTITY
+from nctr.engine.recording import Setup
+from nctr.engine.service.lane import Lane
+from nctr.engine.service.logs import BoundedLog, Log
+from nctr.engine.service.metrics import Histogram, Tally, tally
+from nctr.engine.service.storage import Recording, Snapshots
+
+ENDS_A_BATCH = 8192
+
+
+class Processor:
+    """`publish` takes encoded results. `wake` is called from other threads when `turn` has work to do."""
+
+    def __init__(
+        self, stack: ExitStack, config: Config, record: Path | None, state: Path | None,
+        log: Log, publish: Callable[[bytes], None], wake: Callable[[], None],
+    ) -> None:  # fmt: skip
+        self._config, self._log, self._warnings, self._publish = config, log, BoundedLog(log), publish
+        self._run, self._batches, self._saved_at = uuid.uuid4().hex, 0, 0
+        self._counts: Tally = Counter({("reloads", "done"): 0, ("reloads", "refused"): 0})
+        self._engine_s = Histogram("stage_seconds", "engine")
+        self._marks: deque[tuple[float, int]] = deque()  # the wall clock, and the rows admitted by then
+        self._newer: Future[Engine] | None = None
+        self._reload_asked = False
+        self.engine = self._load()
+        self._loader = stack.enter_context(ThreadPoolExecutor(1, "loader"))
+        self._lane = Lane(lambda error: self._warnings.warn("slow work failed", "", "lane", detail=repr(error)), wake)
+        stack.callback(self._lane.close)
+        self.engine.lane = self._lane.submit
+        self._snapshots = Snapshots(state, partial(self._disk_failed, "snapshot")) if state else None
+        if self._snapshots and (age_s := self._snapshots.resume(self.engine.restore)) is not None:
+            self._marks.append((time.monotonic() - age_s, self.engine.table.count("rows")))
+            log.info("resumed", tracks=self.engine.table.count("live"), age_s=round(age_s, 3))
+        self._recording = None
+        if record:
+            file_bytes = config.service.recording_mb * 2**20
+            self._recording = Recording(record, file_bytes, partial(self._disk_failed, "recording"))
+            stack.callback(self._recording.close)
+            self._recording.begin(self._setup(), self.engine.snapshot())
+
+    @property
+    def versions(self) -> list[str]:
+        return [model.bundle.version for model in self.engine.models]
+
+    def process(self, batch: Batch) -> None:
+        for piece in self._cut_before_ends(batch):
+            self._end_slow_work(piece)
+            self._apply(piece)
+
+    def turn(self) -> None:
+        """Apply the slow work that has finished."""
+        if self._lane:
+            self._apply(Batch(self._lane.finished()))
+
+    def tick(self, now: float) -> None:
+        """What goes by the wall clock. Call it several times a second."""
+        self._end_silent(now)
+        self._advance_reload()
+        if self._snapshots and self._saved_at != self._batches and self._snapshots.is_due():
+            self._saved_at = self._batches
+            self._snapshots.save(self.engine.snapshot)
+
+    def reload(self) -> None:
+        """Read the bundles again. They are checked and warmed beside the loop, and swapped in between batches."""
+        self._reload_asked = True
+
+    def finish(self) -> None:
+        """Keep the tracks for the next start, and then end them."""
+        self._apply(Batch(self._lane.finish()))
+        if self._snapshots:
+            self._snapshots.save(self.engine.snapshot)
+            self._snapshots.wait()
+        self._end(self.engine.ends())
+
+    def answer(self, track: str | None) -> Any:
+        """One track explained, if it is live. For None, every live track as encoded results."""
+        if track is None:
+            return wire.encode_results(self.engine.tracks())
+        return self.engine.explain(track) if track in self.engine.table.slots else None
+
+    def tally(self) -> Tally:
+        engine, found = self.engine, Counter(dict(self._counts))
+        outcomes = {(kind, outcome): 0 for kind in engine.roster.kinds for outcome in _OUTCOMES}
+        for name, counts in {
+            "observations": outcomes | engine.observations,
+            "rows_rejected": engine.rejections,
+            "looks": dict.fromkeys(self.versions, 0) | engine.looks,
+            "looks_unfamiliar": dict.fromkeys(self.versions, 0) | engine.unfamiliar,
+            "lane_jobs": self._lane.counts,
+            "tracks_dropped": {cause: engine.table.count(cause) for cause in ("expired", "evicted")},
+            "tracks": {(): engine.table.count("live")},
+            "tracks_by_label": engine.fusions[IDENTITY].labels(),
+            "model_info": {(one.bundle.manifest.recognizer, one.bundle.version): 1 for one in engine.models},
+            "rows_not_recorded": {(): self._recording.rows_lost if self._recording else 0},
+            "disk_errors": {"recording": 0, "snapshot": 0},
+        }.items():
+            found.update(tally(name, counts))
+        found.update(self._engine_s.tally())
+        return found
+
+    def _load(self) -> Engine:
+        engine = Engine(config=self._config)
+        engine.warm_up()
+        return engine
+
+    def _setup(self) -> Setup:
+        return Setup.of(self.engine, self._run, self._batches)
+
+    def _disk_failed(self, what: str, error: Exception) -> None:
+        self._counts["disk_errors", what] += 1
+        self._warnings.warn(f"{what} failed", "", "disk", detail=str(error))
+
+    def _advance_reload(self) -> None:
+        if self._newer is None and self._reload_asked:
+            self._reload_asked, self._newer = False, self._loader.submit(self._load)
+        if self._newer is not None and self._newer.done():
+            loading, self._newer = self._newer, None
+            try:
+                self.engine.reload(loading.result())
+            except Exception as error:  # whatever is wrong with the new bundles, the old ones go on
+                self._counts["reloads", "refused"] += 1
+                self._log.error("reload refused", detail=str(error))
+            else:
+                self._counts["reloads", "done"] += 1
+                if self._recording:
+                    self._recording.add(self._setup())
+                self._log.info("reloaded", models=self.versions)
+
+    def _cut_before_ends(self, batch: Batch) -> list[Batch]:
+        """Where rows may start slow work, their batch is cut so that the work is in before their end."""
+        if len(batch.blocks) > 1:
+            kinds = [block.kind for block in batch.blocks]
+            if END in kinds and any(m.recognizer.slow and m.recognizer.kind in kinds for m in self.engine.models):
+                ends = (np.array(kinds) == END)[batch.block_numbers()]
+                return list(batch.cut([0, *(np.flatnonzero(ends[1:] & ~ends[:-1]) + 1)]))
+        return [batch]
+
+    def _end_slow_work(self, batch: Batch) -> None:
+        if self._lane:
+            ending = {track for block in batch.blocks if block.kind == END for track in block.track}
+            self._apply(Batch(self._lane.finish(ending)))
+
+    def _apply(self, batch: Batch) -> None:
+        if not (rows := len(batch)):
+            return
+        if self._recording:
+            if self._recording.is_due():
+                self._recording.begin(self._setup(), self.engine.snapshot())
+            self._recording.add(batch)
+        started = time.monotonic()
+        results = self.engine.process(batch)
+        self._engine_s.observe(time.monotonic() - started, rows)
+        self._batches += 1
+        if len(results):
+            self._publish(wire.encode_results(results))
+            self._counts["results",] += len(results)
+            self._counts["conflict",] += float(results.conflict.sum())
+        for notice in results.notices:
+            self._log.warning("model not used", detail=notice)
+        for one in results.rejected:
+            details = {"kind": one.kind, "rows": one.rows, "detail": one.message}
+            self._warnings.warn("rows rejected", one.source, one.reason, **details)
+
+    def _end_silent(self, now: float) -> None:
+        """End the tracks that have been silent for the time to live by the wall clock."""
+        admitted, silent_since = self.engine.table.count("rows"), None
+        if not self._marks or self._marks[-1][1] != admitted:
+            self._marks.append((now, admitted))
+        while self._marks and now - self._marks[0][0] >= self._config.tracks.time_to_live_s:
+            silent_since = self._marks.popleft()[1]
+        if silent_since is not None:
+            self._end(self.engine.ends(silent_since))
+
+    def _end(self, ends: Block) -> None:
+        self._end_slow_work(Batch([ends]))
+        for batch in Batch([ends]).cut(range(0, len(ends), ENDS_A_BATCH)):
+            self._apply(batch)
+
+
+_OUTCOMES = ("processed", "rejected", "shed", "late", "duplicate")

@@ -1,0 +1,148 @@
+"""Recordings and snapshots: rotation, kill -9, and disks that are slow or full."""
+
+import errno
+import threading
+from contextlib import ExitStack
+
+import pytest
+
+from nctr import Config, Engine, Sensor, Subscriber
+from nctr.engine import wire
+from nctr.engine.block import Batch
+from nctr.engine.recording import Recorder, read_recording
+from nctr.engine.service import storage
+from nctr.engine.service.logs import json_logger
+from nctr.engine.service.processor import Processor
+from support import (
+    HRRP,
+    ROOT,
+    finals,
+    json_rows,
+    profiles,
+    receive_until,
+    report,
+    snapshot_tracks,
+    tracks_of,
+    wait_for,
+    without_channels,
+)
+
+
+@pytest.fixture
+def processor(tmp_path):
+    """Makes a processor that records, with the rows that it publishes and the stack that closes it."""
+    with ExitStack() as stacks:
+
+        def make(**service):
+            rows, stack = [], stacks.enter_context(ExitStack())
+            config = Config.parse({"models": [], "service": service})
+
+            def publish(encoded):
+                rows.extend(wire.decode_results(wire.numbered(encoded, 0))[1])
+
+            paths = tmp_path / "live.mcap", tmp_path / "state" / "tracks-1-of-1.mcap"
+            return Processor(stack, config, *paths, json_logger(), publish, lambda: None), rows, stack
+
+        yield make
+
+
+def feed(processor, times):
+    for t in times:
+        processor.process(Batch([report(str(t % 3), t, f"source-{t % 2}", bus=0.3 + t % 5 / 10)]))
+
+
+def test_a_recording_rotates_overwrites_nothing_and_each_file_replays_by_itself(processor, cli, tmp_path):
+    (tmp_path / "live.mcap").write_bytes(b"precious")
+    one, live, stack = processor(recording_mb=0.002)
+    feed(one, range(40))
+    one.finish()
+    stack.close()
+    files = sorted(tmp_path.glob("live.part*.mcap"))
+    assert (len(files), (tmp_path / "live.mcap").read_bytes()) == (5, b"precious")
+    assert without_channels(json_rows(cli("replay", *files).out)) == live
+    tail = without_channels(json_rows(cli("replay", *files[2:]).out))
+    assert 10 < len(tail) < len(live)
+    assert tail == live[-len(tail) :]
+
+
+def test_a_full_disk_stops_nothing_is_counted_and_the_recording_goes_on_after_it(processor, cli, tmp_path, monkeypatch):
+    def no_space(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    one, live, stack = processor()
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "RETRY_S", 0)
+        patch.setattr(Recorder, "write", no_space)
+        feed(one, range(10))
+        one.tick(0)
+        wait_for(lambda: one.tally()["rows_not_recorded",] == 10 and one.tally()["disk_errors", "snapshot"])
+    feed(one, range(10, 20))
+    one.finish()
+    stack.close()
+    assert len(live) == 23
+    assert without_channels(json_rows(cli("replay", max(tmp_path.glob("live*.mcap"))).out)) == live[10:]
+
+
+def test_a_slow_disk_stops_nothing_and_its_queue_is_bounded(processor, monkeypatch):
+    go, write = threading.Event(), Recorder.write
+    monkeypatch.setattr(storage, "MAX_QUEUED_BYTES", 20_000)
+    monkeypatch.setattr(Recorder, "write", lambda *arguments: go.wait(60) and write(*arguments))
+    one, live, _ = processor()
+    feed(one, range(100))
+    go.set()
+    assert len(live) == 100
+    assert 80 < one.tally()["rows_not_recorded",] < 100
+
+
+def test_a_damaged_snapshot_is_set_aside(processor, tmp_path):
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state" / "tracks-1-of-1.mcap").write_bytes(b"damaged")
+    one, _, _ = processor()
+    assert (one.tally()["disk_errors", "snapshot"], one.tally()["tracks",]) == (1, 0)
+    assert [path.read_bytes() for path in (tmp_path / "state").iterdir()] == [b"damaged"]
+
+
+def test_a_restored_engine_goes_on_as_the_first_would_and_may_have_more_classes(simulated):
+    x = simulated.block.columns["x"]
+    first, second, wider = Engine(HRRP), Engine(HRRP), Engine(HRRP, {"classes": {"aircraft": ["drone"]}})
+    for block in (profiles(x[:10]), report("2", 0, airliner=0.8), report("3", 0, bus=1), report("3", 99, bus=0.5)):
+        first.process(block)
+    for engine in (second, wider):
+        engine.restore(first.snapshot())
+    assert wider.explain("2")["channels"] == first.explain("2")["channels"]
+    later = Batch([profiles(x[:20], t=range(-5, 15)), report("4", 0, fighter=0.9)])
+    assert list(second.process(later)) == list(first.process(later))
+    assert list(second.flush()) == list(first.flush())
+
+
+def test_after_kill_9_the_recording_replays_and_a_restart_resumes_for_the_same_peers(serve, cli, tmp_path):
+    arguments = "--model", HRRP, "--state", tmp_path / "state", "--record", tmp_path / "live.mcap"
+    service = serve(*arguments)
+    with Subscriber(service.output) as subscriber, Sensor("iff", service.input) as sensor:
+        sensor.send_block(report("7", 0, airliner=0.8))
+        before = receive_until(subscriber, len)
+        wait_for(lambda: snapshot_tracks(tmp_path / "state"))
+        wait_for(lambda: any(isinstance(one, Batch) for one in read_recording(tmp_path / "live.mcap", print)))
+        service.process.kill()
+        service.stop()
+        replayed = cli("replay", tmp_path / "live.mcap")
+        assert (json_rows(replayed.out)[:1], "it was not closed" in replayed.err) == (before, True)
+
+        service = serve(*arguments, *service.endpoints)
+        assert tracks_of(service) == before
+        wait_for(lambda: sensor.send_block(report("new", sensor.rows_sent, bus=0.9)) and subscriber.receive(0.1))
+        sensor.send_block(report("7", 0, "esm", b737=0.5))
+        sensor.end("7")
+        last = receive_until(subscriber, finals(1))[-1]
+    assert (last["label"], last["belief"]) == ("airliner", pytest.approx(0.9))
+    service.stop()
+    assert last in without_channels(json_rows(cli("replay", *sorted(tmp_path.glob("live*.mcap"))).out))
+
+
+def test_format_1_still_opens(cli):
+    """A setup, a state with one track, and one more row for it. The file is never made anew."""
+    rows = json_rows(cli("replay", ROOT / "tests/engine/service/format-1.mcap").out)
+    assert [(row["track"], row["label"], row["belief"], row["final"]) for row in rows] == [
+        ("7", "airliner", pytest.approx(0.9), False),
+        ("7", "airliner", pytest.approx(0.9), True),
+    ]
