@@ -23,7 +23,7 @@ from nctr.tools.training.intent_costs import ranked
 from nctr.tools.training.intent_windows import Examples, simulated
 
 TEST_SEED = 20_004
-FLIGHTS, WINDOWS, TEST_FLIGHTS = 32_000, 800_000, 1000  # to train on, shown in training, and of each intention
+FLIGHTS, WINDOWS, TEST_FLIGHTS = 120_000, 1_000_000, 1000  # to train on, shown in training, and of each intention
 SENSORS = {"clean": "clean", "noisy": "with noise", "bare": "from positions alone"}
 NAMES = list(INTENTIONS)
 # Each run gives two networks: the checkpoint of best validation accuracy, and that of least validation cost.

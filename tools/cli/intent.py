@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 ARCHS = ("compact", "gru-fcn", "lstm")
 SENSORS = ("clean", "noisy", "bare", "mixed")
-WINDOWS = {"compact": 8_000_000, "gru-fcn": 2_000_000, "lstm": 4_000_000}  # from the simulator, by default
-WINDOWS_A_FLIGHT, MOST_FLIGHTS = 40, 100_000
+WINDOWS = {"compact": 4_000_000, "gru-fcn": 2_000_000, "lstm": 4_000_000}  # from the simulator, by default
+WINDOWS_A_FLIGHT, MOST_FLIGHTS = 25, 160_000
 
 
 @click.command("intent")

@@ -114,10 +114,13 @@ def _airway(speed: float, climb: float, rng: Generator) -> list[Leg]:
 
 
 def _cruise(rng: Generator) -> Route:
-    """Jets, turboprops, and light aircraft and helicopters."""
+    """Jets up high, and held lower on short hops; turboprops; and light aircraft and helicopters."""
     kind = rng.random()
-    if kind < 0.75:
+    if kind < 0.55:
         height, speed = rng.triangular(7.5, 11.2, 14.5) * KM, rng.triangular(195, 232, 262)
+    elif kind < 0.75:
+        height = rng.uniform(3, 9.5) * KM
+        speed = _airliner_speed(height, rng)
     elif kind < 0.87:
         height, speed = rng.uniform(3, 8.5) * KM, rng.uniform(100, 180)
     else:

@@ -1,7 +1,7 @@
 """Train, calibrate and bundle an intention network, with the paper's cost-sensitive strategy (CAIR).
 
 Its two halves, as reconstructed here, are a loss and a choice of checkpoint:
-    C-CE  = -ln p(truth) + COST_WEIGHT * sum over answers j of W(truth, j) p(j), with W scaled to a mean of 1
+    C-CE  = -ln p(truth) - COST_WEIGHT * sum over answers j of W(truth, j) ln(1 - p(j)), with W scaled to a mean of 1
     C-ACC = 1 - mean cost / largest cost, on validation windows
 """
 
@@ -38,8 +38,8 @@ from nctr.tools.training.intent_windows import (
 from nctr.tools.training.loop import Checkpoint, Inputs, Loss, Plan, fit, predict
 from nctr.tools.training.splits import folds_by_track
 
-COST_WEIGHT = 2.0
-TRANSIT_SHARE = 0.75  # of the simulated flights that a bundle learns from: most of what flies means no harm
+COST_WEIGHT = 20.0
+TRANSIT_SHARE = 0.9  # of the simulated flights that a bundle learns from: most of what flies means no harm
 MAX_WINDOWS = 300_000  # that are kept in memory
 WINDOWS_A_FLIGHT = 4
 FOLDS = 5
@@ -86,14 +86,19 @@ def measured_lessons(data: DataSet, origin: str, site: Site | None, seed: int, w
 
 
 def cost_sensitive_loss(weights: np.ndarray) -> Loss:
-    """C-CE. Classes beyond those of `weights` (truth, answer) are trained by plain cross-entropy."""
+    """C-CE. Classes beyond those of `weights` (truth, answer) are trained by plain cross-entropy.
+
+    With p(j) in place of -ln(1 - p(j)), the boundary between two classes would move by only the root of their costs'
+    ratio, and a confident error would have no gradient.
+    """
     known = len(weights)
     scaled = weights / (weights.sum() / (known * (known - 1)) or 1)
     table = torch.tensor(np.pad(scaled, ((0, 1), (0, 0))), dtype=torch.float32)
+    without = -1e4 * torch.eye(known)  # a row for each answer, which it leaves out
 
     def loss(logits: Tensor, truth: Tensor) -> Tensor:
-        expected = (table[truth] * logits[:, :known].softmax(dim=1)).sum(dim=1).mean()
-        return nn.functional.cross_entropy(logits, truth) + COST_WEIGHT * expected
+        log_rest = (logits[:, None, :known] + without).logsumexp(dim=2) - logits[:, :known].logsumexp(1, keepdim=True)
+        return nn.functional.cross_entropy(logits, truth) - COST_WEIGHT * (table[truth] * log_rest).sum(dim=1).mean()
 
     return loss
 
