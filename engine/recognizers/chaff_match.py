@@ -18,12 +18,13 @@ from nctr.engine.tracks import grown
 
 AGES = 50  # steps of a curve, and the most samples that a channel keeps
 WINDS, SHAPES = 3, 4  # the curves: at each of some wind speeds, two wind angles by two cartridge angles
+CURVES = WINDS * SHAPES
 MATCH = (
     "ratio", "ratio_in_spread", "samples", "first_age", "age", "midway", "level_before",
-    "spread", "roughness", "correlation", "speed", "climb", "velocity_error", "wind_known", "wind_error",
+    "spread", "roughness", "correlation", "unevenness", "speed", "climb", "velocity_error", "wind_known", "wind_error",
 )  # fmt: skip
 MIN_SAMPLES = 5
-MIN_RATIO = 2.0  # a worse match is not worth weighing
+MIN_RATIO, MIN_IN_SPREAD = 0.8, 3.3  # a worse match is not worth weighing
 MIDWAY_PENALTY = 2.0  # on a release after the track began, since there are many such times to choose from
 MAX_DRIFT_MPS = 60.0
 POSITION_SLACK_M = 150.0
@@ -43,7 +44,7 @@ class Matcher:
         cases = spans[:-1, 0] + np.array(list(shares)) * np.ptp(spans[:-1], axis=1)
         curves = surrogate.curves(cases, (np.arange(1, AGES + 1) * self.span_s / AGES).clip(*spans[-1])).T.astype(float)
         curves = np.maximum(curves / np.maximum(curves.max(axis=0), LEAST_RCS_M2), 1e-3)
-        self._curves = np.ascontiguousarray(np.stack([1 / curves, np.log(curves)], axis=1))  # (AGES, 2, curves)
+        self._curves = np.array([1 / curves.ravel(), np.log(curves.ravel())], np.float32)  # (2, AGES * CURVES)
         self._winds_mps = cases[::SHAPES, 0].copy()
         self._histories, self._samples = np.zeros(0, _HISTORY), np.zeros((0, AGES), _SAMPLE)
 
@@ -60,7 +61,7 @@ class Matcher:
             self._histories, self._samples, self._curves, self._winds_mps, self.span_s / AGES,
             fixes, channel, fresh, matches, level_m2,
         )  # fmt: skip
-        rows = np.flatnonzero(matches[:, 0])
+        rows = np.flatnonzero(matches[:, MATCH.index("samples")])
         return rows, matches[rows], level_m2
 
 
@@ -69,7 +70,7 @@ def _push(
     histories: np.ndarray, samples: np.ndarray, curves: np.ndarray, winds_mps: np.ndarray, step_s: float,
     fixes: np.ndarray, channel: np.ndarray, fresh: np.ndarray, matches: np.ndarray, level_m2: np.ndarray,
 ) -> None:  # fmt: skip
-    lags, sums, residuals = np.empty(AGES, np.int64), np.empty((2, curves.shape[2])), np.empty(AGES)
+    lags, sums, residuals = np.empty(AGES, np.int64), np.empty_like(curves), np.empty(AGES)
     for row in range(len(fixes)):
         fix, history = fixes[row], histories[channel[row]]
         too_fast = fix.speed_mps > MAX_DRIFT_MPS or abs(fix.climb_mps) > MAX_DRIFT_MPS
@@ -87,21 +88,26 @@ def _push(
             continue
         for number in range(len(recent)):
             lags[number] = round((fix.t - recent[number].t) / step_s)
-        low, high = 0, curves.shape[2]
+        low, high = 0, CURVES
         if not np.isnan(fix.wind_mps):
             low = SHAPES * np.abs(winds_mps - fix.wind_mps).argmin()
             high = low + SHAPES
-        ratio, age, curve, first = _best(recent, lags, history.began_t, curves, low, high, sums)
-        if ratio >= MIN_RATIO:
-            since, match = recent[first:], matches[row]
-            for number in range(len(since)):
-                residuals[number] = since[number].rcs_m2 * curves[age - lags[first + number], 0, curve]
-            spread, match[8], match[9] = _scatter(residuals[: len(since)])
-            match[0], match[1], match[7] = np.log(ratio), np.log(ratio / spread), np.log(spread)
-            match[2], match[3], match[4] = np.log(len(since)), np.log1p(age - lags[first]), np.log1p(age)
-            match[5] = since[0].t > history.began_t
-            match[6] = np.log(_mean_rcs(recent[:first]) / _mean_rcs(since)) if first else 0.0
-            _describe_drift(since, fix, match[10:])
+        _sum_along_curves(recent, lags, curves, sums)
+        ratio, age, curve, first = _best(recent, lags, history.began_t, low, high, sums)
+        if ratio < MIN_RATIO:
+            continue
+        since, match = recent[first:], matches[row]
+        for number in range(len(since)):
+            residuals[number] = since[number].rcs_m2 * curves[0, (age - lags[first + number]) * CURVES + curve]
+        spread, roughness, correlation = _scatter(residuals[: len(since)])
+        if ratio < MIN_IN_SPREAD * spread:
+            continue
+        match[0], match[1] = np.log(ratio), np.log(ratio / spread)
+        match[2], match[3], match[4] = np.log(len(since)), np.log1p(age - lags[first]), np.log1p(age)
+        match[5] = since[0].t > history.began_t
+        match[6] = np.log(_mean_rcs(recent[:first]) / _mean_rcs(since)) if first else 0.0
+        match[7], match[8], match[9], match[10] = np.log(spread), roughness, correlation, _unevenness(since)
+        _describe_drift(since, fix, match[11:])
 
 
 @inlined
@@ -137,8 +143,20 @@ def _mean_rcs(samples: np.ndarray) -> float:
 
 
 @inlined
+def _sum_along_curves(recent: np.ndarray, lags: np.ndarray, curves: np.ndarray, sums: np.ndarray) -> None:
+    """The sums of x / f and of ln f (2, AGES * CURVES), for each step of age now and each curve."""
+    sums[:] = 0
+    for number in range(len(recent)):
+        rcs_m2, start = recent[number].rcs_m2, lags[number] * CURVES
+        ratios, logs = sums[0, start:], sums[1, start:]
+        for place in range(len(ratios)):
+            ratios[place] += rcs_m2 * curves[0, place]
+            logs[place] += curves[1, place]
+
+
+@inlined
 def _best(
-    recent: np.ndarray, lags: np.ndarray, began_t: float, curves: np.ndarray, low: int, high: int, sums: np.ndarray
+    recent: np.ndarray, lags: np.ndarray, began_t: float, low: int, high: int, sums: np.ndarray
 ) -> tuple[float, int, int, int]:
     """The best ratio; and its step of age now, its curve and its first sample. Earlier samples are of no account."""
     best, found, first, total = -np.inf, (0.0, 0, 0, 0), len(recent), 0.0
@@ -149,18 +167,26 @@ def _best(
         count = len(recent) - first
         if count < MIN_SAMPLES:
             continue
-        sums[:] = 0
-        for number in range(first, len(recent)):
-            at, rcs_m2 = age - lags[number], recent[number].rcs_m2
-            for curve in range(low, high):
-                sums[0, curve] += rcs_m2 * curves[at, 0, curve]
-                sums[1, curve] += curves[at, 1, curve]
         penalty = MIDWAY_PENALTY * (recent[first].t > began_t)
+        ratios, logs = sums[0, age * CURVES :], sums[1, age * CURVES :]
+        tangent = np.log(total / ratios[low]) - 1  # ln y <= y - 1 spares most curves their logarithm
         for curve in range(low, high):
-            ratio = count * np.log(total / sums[0, curve]) - sums[1, curve]
-            if ratio - penalty > best:
-                best, found = ratio - penalty, (ratio, age, curve, first)
+            if count * (tangent + ratios[low] / ratios[curve]) - logs[curve] - penalty > best:
+                ratio = count * np.log(total / ratios[curve]) - logs[curve]
+                if ratio - penalty > best:
+                    best, found = ratio - penalty, (ratio, age, curve, first)
     return found
+
+
+@inlined
+def _unevenness(since: np.ndarray) -> float:
+    """ln of the amplitude's mean squared step over the geometric mean power. This is the likelihood of a Rayleigh fade,
+    whose steps are of one size at any level, where a cloud's grow with it."""
+    steps, mean_log = 1e-3 * since[0].rcs_m2, np.log(since[0].rcs_m2) / len(since)
+    for number in range(1, len(since)):
+        steps += (np.sqrt(since[number].rcs_m2) - np.sqrt(since[number - 1].rcs_m2)) ** 2 / (len(since) - 1)
+        mean_log += np.log(since[number].rcs_m2) / len(since)
+    return np.log(steps) - mean_log
 
 
 @inlined

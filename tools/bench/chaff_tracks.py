@@ -8,9 +8,9 @@ import numpy as np
 from nctr.adapters.files.datasets import DataSet
 from nctr.engine.bundle import Bundle
 from nctr.engine.core import Engine
-from nctr.models_onnx import shipped_bundles
+from nctr.models_onnx import FOLDER
 from nctr.tools.bench.report import Figures
-from nctr.tools.simulators import chaff_cloud, flights
+from nctr.tools.simulators import flights
 from nctr.tools.simulators.chaff_tracks import CHAFF, OTHERS, Watch, modelled_bloom, tracks
 
 SEED = 9001
@@ -22,13 +22,15 @@ WATCHES = {
     "4 echoes a row": Watch(looks=(4,)),
     "16 echoes a row": Watch(looks=(16,)),
     "first seen at 0.1 s": Watch(first_age_s=(0.1, 0.1)),
+    "first seen at 0.1 s, with the wind": Watch(first_age_s=(0.1, 0.1), wind_given=1),
+    "first seen at 0.1 s, 4 echoes a row": Watch(first_age_s=(0.1, 0.1), looks=(4,)),
     "first seen at 0.5 to 1 s": Watch(first_age_s=(0.5, 1)),
     "takes over a track": Watch(midway=1),
 }
 
 
 def run(folder: Path, scale: float) -> Iterator[Figures]:
-    yield from study(Bundle.read(next(one for one in shipped_bundles() if one.name == "chaff")), scale, SEED)
+    yield from study(Bundle.read(FOLDER / "chaff"), scale, SEED)
 
 
 def study(bundle: Bundle, scale: float, seed: int) -> Iterator[Figures]:
@@ -45,9 +47,8 @@ def study(bundle: Bundle, scale: float, seed: int) -> Iterator[Figures]:
         f"{clouds:,} clouds from the cloud model, and {len(others):,} other objects for 30 s each, at 10 rows a second"
     )
     yield Figures(title, ["sensor", "within 3 s", "within 6 s", "median wait (s)", "others ever chaff"], rows)
-    rows = [
-        [name, f"{_best_possible(WATCHES[name], clouds, seed):.1%}"] for name in ("one echo a row", "4 echoes a row")
-    ]
+    bounded = ("one echo a row", "4 echoes a row", "first seen at 0.1 s", "first seen at 0.5 to 1 s")
+    rows = [[name, f"{_best_possible(WATCHES[name], clouds, seed):.1%}"] for name in bounded]
     title = "The best test of RCS alone: told each cloud's curve and age, and wrong on 0.5% of steady Swerling objects"
     yield Figures(title, ["sensor", "within 3 s"], rows)
 
@@ -66,16 +67,12 @@ def declared_at(bundle: Bundle, data: DataSet) -> np.ndarray:
 
 def _best_possible(watch: Watch, clouds: int, seed: int) -> float:
     """The likelihood ratio test that is most powerful among those that do not know the size."""
-    rng, t, (looks,) = (
-        np.random.default_rng([seed, 3]),
-        chaff_cloud.TIMES_S[: round(10 * WITHIN_S) + 1] - 0.1,
-        watch.looks,
-    )
+    rng, (looks,) = np.random.default_rng([seed, 3]), watch.looks
+    t = np.linspace(0, WITHIN_S, round(WITHIN_S / watch.periods_s[0]) + 1)
     steady, speckle, found = rng.gamma(looks, size=(4000, len(t))), rng.gamma(looks, size=(200, len(t))), []
     for _ in range(clouds):
-        curve = modelled_bloom(t + rng.uniform(*watch.first_age_s), np.array([rng.uniform(0, watch.wind_mps), 0]), rng)[
-            0
-        ]
+        wind = np.array([rng.uniform(0, watch.wind_mps), 0])
+        curve, _ = modelled_bloom(t + rng.uniform(*watch.first_age_s), wind, rng)
         null, cloud = (x.sum(axis=1) / (x @ (1 / curve)) for x in (steady, speckle * curve))
         found.append(np.mean(cloud > np.quantile(null, 1 - FALSE_ALARMS)))
     return float(np.mean(found))

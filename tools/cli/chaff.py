@@ -29,14 +29,14 @@ def command(time_s: tuple[float, ...], model: Path | None, out: Path | None, **g
     """
     import numpy as np
 
-    from nctr import models_onnx
     from nctr.adapters.files.outputs import require_suffix, whole_file
     from nctr.engine.bundle import Bundle
     from nctr.engine.recognizers.chaff import surrogate_of
     from nctr.engine.recognizers.chaff_surrogate import CONDITIONS, at_times
+    from nctr.models_onnx import FOLDER
 
     plotted = out and require_suffix(out, ".png", ".csv") == ".png"
-    surrogate = surrogate_of(Bundle.read(model or Path(models_onnx.__file__).with_name("chaff")))
+    surrogate = surrogate_of(Bundle.read(model or FOLDER / "chaff"))
     spans = surrogate.domain.spans()
     case = [span.mean() if given[name] is None else given[name] for name, span in zip(CONDITIONS, spans[:-1])]
     first_s, last_s = spans[-1]

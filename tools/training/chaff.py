@@ -24,16 +24,17 @@ from nctr.tools.training.chaff_curves import fit_surrogate
 from nctr.tools.training.export import export
 from nctr.tools.training.loop import Inputs, Plan, fit, predict
 
-FALSE_ALARMS = 0.0025  # the share of the validation's other objects that are allowed to pass for chaff
-TRACKS_AT_ONCE = 1000
-BATCH = 512
+FALSE_ALARMS = 0.003  # the share of the validation's other objects that are allowed to pass for chaff
+TRACKS, TRACKS_AT_ONCE = 120_000, 500
+WIND_KNOWN = MATCH.index("wind_known")
+BATCH = 128  # tracks
+OTHERS_WEIGHT = 5.0  # in the loss, which turns the judge to the few objects that look most like clouds
 
 
 class Matches(NamedTuple):
     x: np.ndarray  # (rows, MATCH)
     is_chaff: np.ndarray
-    track: np.ndarray
-    t: np.ndarray
+    track: np.ndarray  # rising
 
 
 class Judge(nn.Module):
@@ -41,6 +42,7 @@ class Judge(nn.Module):
 
     mean: Tensor
     gain: Tensor
+    shifts: Tensor
 
     def __init__(self, matches: np.ndarray, width: int = 32) -> None:
         super().__init__()
@@ -48,9 +50,11 @@ class Judge(nn.Module):
         self.register_buffer("gain", torch.from_numpy(1 / np.maximum(matches.std(axis=0), 0.1)))
         self.hidden = nn.Sequential(nn.Linear(len(MATCH), width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
         self.out = nn.Linear(width, 1)
+        self.register_buffer("shifts", torch.zeros(2))  # of the odds, without the wind and with it
 
     def forward(self, match: Tensor) -> Tensor:
         odds = self.out(self.hidden((match - self.mean) * self.gain))
+        odds = odds + self.shifts[0] + (self.shifts[1] - self.shifts[0]) * match[:, WIND_KNOWN : WIND_KNOWN + 1]
         return torch.cat([odds, 0 * odds + chaff.NEVER, 0 * odds], dim=1)
 
 
@@ -112,56 +116,69 @@ def _learnt_bloom(
     return (rcs_m2 + 1e-3 * rcs_m2.max()) ** rng.uniform(0.85, 1.15), thrown + np.outer(age_s, [*wind, -FALL_MPS])
 
 
-def _matches(surrogate: Surrogate, watches: list[Watch], tracks: int, seed: list[int], name: str) -> Matches:
-    """What the engine would make of simulated tracks, a third of them clouds."""
-    labels, parts = flights.evenly(TRACKS_AT_ONCE // 12, [CHAFF] * 4 + list(OTHERS)), []
+def _matches(surrogate: Surrogate, watches: list[Watch], labels: list[str], tracks: int, seed: list[int]) -> Matches:
+    """What the engine would make of simulated tracks. The rows of a cloud's launcher are left out."""
+    labels, parts = flights.evenly(TRACKS_AT_ONCE // len(labels), labels), []
     starts = range(0, tracks, len(labels))
-    with progress(name, len(starts)) as advance:
+    with progress("tracks", len(starts)) as advance:
         for number, start in enumerate(starts):
             watch, bloom = watches[number % len(watches)], partial(_learnt_bloom, surrogate)
             block, label, _ = chaff_tracks.tracks(labels[: tracks - start], watch, [*seed, number], bloom)
             track = np.array(block.track, np.int32)
             fixes = kinematics.fixes(kinematics.accept(block, None).block)
             rows, x, _ = Matcher(surrogate).push(fixes, track, np.zeros(len(track), bool))
+            rows, x = rows[block.t[rows] >= 0], x[block.t[rows] >= 0]
             assert label is not None
-            parts.append(Matches(x, label[rows] == CHAFF, start + track[rows], block.t[rows]))
+            parts.append(Matches(x, label[rows] == CHAFF, start + track[rows]))
             advance(1)
     return Matches._make(map(np.concatenate, zip(*parts)))
 
 
+def _track_loss(scores: Tensor, truth: Tensor) -> Tensor:
+    """One row is enough to declare a track, so each is judged by its best. `truth` is the track's place in the batch,
+    and whether it is a cloud."""
+    best = torch.zeros(BATCH).scatter_reduce(0, truth[:, 0], scores[:, 0], "amax", include_self=False)
+    is_chaff = torch.zeros(BATCH).scatter(0, truth[:, 0], truth[:, 1].float())
+    return nn.functional.binary_cross_entropy_with_logits(best, is_chaff, OTHERS_WEIGHT ** (1 - is_chaff))
+
+
 def _fit_judge(surrogate: Surrogate, seed: int, scale: float) -> tuple[nn.Module, dict[str, Any]]:
-    """Trained on many sensors and winds. Its threshold is then set on single looks at the highest rate."""
+    """Trained on many sensors and winds. The sensor with the most false alarms then sets its thresholds."""
     step_s = surrogate.domain.time_s[1] / AGES
-    plain = Watch(60 * step_s, 300 * step_s, (step_s, 5 * step_s), (step_s,), wind_given=0.3)
-    varied = plain._replace(
-        cloud_s=35 * step_s,
+    single = Watch(30.5 * step_s, 120 * step_s, (step_s, 5 * step_s), (step_s,), wind_given=0.3, midway=0.15)
+    averaged = single._replace(looks=(2, 4, 4, 16, 1e4))
+    varied = single._replace(
+        cloud_s=50 * step_s,
         first_age_s=(step_s, 10 * step_s),
-        periods_s=step_s * np.array([1, 1, 1, 2, 5, 10]),
+        periods_s=step_s * np.array([1, 1, 2, 5, 10]),
         looks=(1, 1, 2, 4, 16, 1e4),
         wind_mps=35.0,
-        midway=0.15,
     )
-    tracks = max(1500, round(24_000 * scale))
-    learnt = _matches(
-        surrogate, [varied, plain._replace(cloud_s=35 * step_s)], tracks, [seed, 3], "tracks to learn from"
-    )
+    tracks = max(1500, round(TRACKS * scale))
+    learnt = _matches(surrogate, [single, averaged, varied], [CHAFF] * 3 + list(OTHERS), tracks, [seed, 3])
     if learnt.is_chaff.sum() < 100:
         raise NctrError("these curves hardly change with time, so a cloud cannot be told from a steady object by them")
+    _, first, count = np.unique(learnt.track, return_index=True, return_counts=True)
 
     def draw(rng: np.random.Generator) -> tuple[Inputs, np.ndarray]:
-        rows = rng.integers(len(learnt.x), size=BATCH)
-        return {"match": learnt.x[rows]}, learnt.is_chaff[rows].astype(np.float32)
-
-    def loss(scores: Tensor, truth: Tensor) -> Tensor:
-        return nn.functional.binary_cross_entropy_with_logits(scores[:, 0], truth)
+        drawn = rng.integers(len(first), size=BATCH)
+        place = np.repeat(np.arange(BATCH), count[drawn])
+        rows = np.arange(len(place)) + (first[drawn] + count[drawn] - np.cumsum(count[drawn]))[place]
+        return {"match": learnt.x[rows]}, np.column_stack([place, learnt.is_chaff[rows]])
 
     plan = Plan(max(500, round(8000 * scale)), 1e-2, seed=seed)
-    judge, budget = fit(lambda: Judge(learnt.x), draw, plan, loss=loss, description="judge")
+    judge, budget = fit(lambda: Judge(learnt.x), draw, plan, loss=_track_loss, description="judge")
 
-    held = _matches(surrogate, [plain], tracks // 2, [seed, 4], "tracks to validate on")
-    best = np.full(tracks // 2 + 1, chaff.NEVER)
-    np.maximum.at(best, held.track[~held.is_chaff], predict(judge, {"match": held.x[~held.is_chaff]}, 4096)[:, 0])
-    threshold = max(chaff.SPEAKS, float(np.sort(best)[-1 - int(FALSE_ALARMS * len(best) * 2 / 3)]))
+    def threshold_for(watch: Watch) -> float:
+        others = tracks // 20
+        held = _matches(surrogate, [watch._replace(other_s=300 * step_s)], list(OTHERS), others, [seed, 4])
+        best = np.full(others + 1, chaff.NEVER)
+        np.maximum.at(best, held.track, predict(judge, {"match": held.x}, 4096)[:, 0])
+        return float(np.sort(best)[-1 - int(FALSE_ALARMS * others)])
+
+    thresholds = [
+        max(0.0, *(threshold_for(watch._replace(wind_given=given)) for watch in (single, averaged))) for given in (0, 1)
+    ]
     assert isinstance(judge, Judge)
-    judge.out.bias.data += chaff.SPEAKS - threshold
-    return judge, budget | {"tracks": tracks, "threshold": round(threshold, 2)}
+    judge.shifts += chaff.SPEAKS - torch.tensor(thresholds)
+    return judge, budget | {"tracks": tracks, "thresholds": np.round(thresholds, 2).tolist()}

@@ -76,24 +76,28 @@ class SkipMlp(nn.Module):
 
 class Scaled(nn.Module):
     """From conditions to square metres. A cloud grows through decades in its first second, so the network works on
-    ln(RCS + 1% of the largest), and on the root of the time."""
+    ln(RCS + 1% of the largest), and on the root of the time.
+
+    An input with few values gets a narrow range, so that the network stays nearly straight between them.
+    """
 
     low: Tensor
     gain: Tensor
+    width: Tensor
 
     def __init__(self, conditions: np.ndarray, rcs_m2: np.ndarray) -> None:
         super().__init__()
         self.register_buffer("low", torch.tensor(conditions.min(axis=0), dtype=torch.float32))
-        self.register_buffer(
-            "gain", torch.tensor(1 / np.maximum(np.ptp(conditions, axis=0), 1e-3), dtype=torch.float32)
-        )
+        spans, gaps = np.ptp(conditions, axis=0), np.array([len(np.unique(one)) - 1 for one in conditions.T])
+        self.register_buffer("gain", torch.tensor(1 / np.maximum(spans, 1e-3), dtype=torch.float32))
+        self.register_buffer("width", torch.tensor(np.minimum(0.3 * gaps, 3), dtype=torch.float32))
         self.floor_m2 = float(rcs_m2.max()) / 100
         x = self._inputs(torch.tensor(conditions, dtype=torch.float32)).numpy()
         self.mlp = SkipMlp(x, np.log1p(rcs_m2 / self.floor_m2))
 
     def _inputs(self, conditions: Tensor) -> Tensor:
         x = ((conditions - self.low) * self.gain).clamp(0, 1)
-        return 3 * torch.cat([x[:, :-1], x[:, -1:].sqrt()], dim=1) - 1.5
+        return self.width * (torch.cat([x[:, :-1], x[:, -1:].sqrt()], dim=1) - 0.5)
 
     def forward(self, conditions: Tensor) -> Tensor:
         rcs_m2 = self.floor_m2 * (self.mlp(self._inputs(conditions)).exp() - 1)
