@@ -1,4 +1,4 @@
-"""The shipped ISAR model beside the paper's networks, on simulated airframes, aspects and radars that none has seen."""
+"""The shipped ISAR model beside the paper's cnn4, on simulated airframes, aspects and radars that none has seen."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -38,8 +38,6 @@ FIGHTERS = ("f15e", "mig29", "fighter")
 ENDINGS = (*TYPES, "fighter", "airliner", "aircraft", "unknown")
 EPOCHS = {False: 10, True: 20}  # of cnn4, by whether the images are augmented
 VARIED_FRAMES = 300_000
-LARGE = (Recipe("vgg16", 2000), Recipe("vgg19", 2000), Recipe("resnet50", 4000))
-LARGE_TEST_IMAGES = 500
 
 _NO_META = "no meta"
 _BY_IMAGE = ("% right", "% of airliners a fighter")
@@ -88,16 +86,10 @@ def run(folder: Path, scale: float) -> Iterator[Figures]:
             recipe = Recipe("cnn4", epochs * len(part.block), augment)
             bundle = trained(name, recipe, partial(isar_examples.split, part, "the paper's database", 0))
             rows.append([f"{'+ ' * bool(number)}{name}", "yes" if augment else "no", *_scored(bundle, test)])
-    yield Figures("Simulated: the paper's steps with cnn4", ["images", "augmented", *_SCORES], rows)
-
     varied = partial(isar_examples.simulated, scaled(isar_examples.SHIPPED_IMAGES), 0)
     bundle = trained("varied", Recipe("cnn4", scaled(VARIED_FRAMES)), varied)
-    rows = [["cnn4", "the default's", *_scored(bundle, test)]]
-    for recipe in LARGE:
-        recipe = Recipe(recipe.arch, scaled(recipe.frames or 0))
-        bundle = trained("jem", recipe, partial(isar_examples.split, paper, "the paper's database", 0))
-        rows.append([recipe.arch, "the paper's", *_scored(bundle, test.take(np.arange(scaled(LARGE_TEST_IMAGES))))])
-    yield Figures("Simulated: other networks", ["network", "images", *_SCORES], rows)
+    rows.append(["the shipped model's", "yes", *_scored(bundle, test)])
+    yield Figures("Simulated: the paper's steps with cnn4", ["images", "augmented", *_SCORES], rows)
 
 
 def _scored(bundle: Bundle, test: DataSet) -> list[float]:
