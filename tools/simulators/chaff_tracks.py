@@ -87,8 +87,8 @@ def tracks(labels: Sequence[str], watch: Watch, seed: int | Sequence[int], bloom
 
 
 def cloud_block(track: str, source: str, duration_s: float, seed: int) -> Block:
-    """One cloud from just after its release, at ten rows a second."""
-    block = tracks([CHAFF], Watch(cloud_s=duration_s), seed).block
+    """One cloud from just after its release, at ten rows a second of 16 echoes each."""
+    block = tracks([CHAFF], Watch(cloud_s=duration_s, first_age_s=(0.1, 0.1), looks=(16,)), seed).block
     return Block(KIND, source, track, block.t, block.columns)
 
 
