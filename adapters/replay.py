@@ -5,7 +5,7 @@ import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,7 +16,14 @@ from nctr.engine.config import Config
 from nctr.engine.core import Engine
 from nctr.engine.recording import Record, Setup, read_recording
 from nctr.engine.results import Results
+from nctr.engine.sharding import part, shard_of
 from nctr.engine.state import State
+
+
+class Summary(NamedTuple):
+    outcomes: Counter[str]  # of rows
+    causes: Counter[str]  # of the rejected ones, with their sources
+    tracks: int
 
 
 class Replay:
@@ -24,12 +31,19 @@ class Replay:
 
     Recordings replay exactly: with the settings, bundles and finished slow work that they hold.
     A `config` replaces the settings, and `overrides` single ones. Models named in either do all the work again.
+    With `shard`, its number and how many there are, only that shard's tracks are replayed.
     """
 
     def __init__(
-        self, paths: Sequence[Input], options: ReadOptions, config: Config | None = None, **overrides: Any
+        self,
+        paths: Sequence[Input],
+        options: ReadOptions,
+        config: Config | None = None,
+        shard: tuple[int, int] | None = None,
+        **overrides: Any,
     ) -> None:
         self._run, self._batches, self._is_new = "", 0, True
+        self._shard, self._causes, self._tracks = shard, Counter[str](), 0
         self._earlier: Counter[tuple[str, str]] = Counter()  # the counts of engines before this one
         self._steps: Iterable[Record]
         if all(map(is_recording, paths)):
@@ -48,14 +62,21 @@ class Replay:
         sole_kind = kinds.pop() if config.models and len(kinds) == 1 else None
         self._steps = read_batches(paths, dataclasses.replace(options, model_kind=sole_kind))
 
-    def outcomes(self) -> Counter[str]:
+    def summary(self) -> Summary:
         """What has become of the rows so far."""
         outcomes: Counter[str] = Counter()
         for (_, outcome), rows in (self._earlier + self.engine.observations).items():
             outcomes[outcome] += rows
-        return outcomes
+        return Summary(outcomes, self._causes, self._tracks)
 
     def __iter__(self) -> Iterator[tuple[Batch, Results]]:
+        for batch, results in self._applied():
+            self._tracks += int(results.final.sum())
+            for one in results.rejected:
+                self._causes[f"{one.source}: {one.message}"] += one.rows
+            yield batch, results
+
+    def _applied(self) -> Iterator[tuple[Batch, Results]]:
         setup = None  # one that does not follow on, which waits for its state
         for step in self._steps:
             if isinstance(step, Setup):
@@ -70,10 +91,12 @@ class Replay:
                     self._start(setup)
                 if setup or self._is_new:
                     self.engine.restore(step)
+                    self._end(but=self._own(step.tracks()))
                 setup = None
             else:
                 self._batches, self._is_new = self._batches + 1, False
-                yield step, self.engine.process(step)
+                batch = part(step, *self._shard) if self._shard else step
+                yield batch, self.engine.process(batch)
         yield self._end()
 
     def _start(self, setup: Setup) -> None:
@@ -82,6 +105,11 @@ class Replay:
         self.engine = Engine(setup.bundles or [], config, explain_finals=True)
         self.engine.lane = lambda track, work: None
         self._run, self._batches = setup.run, setup.batches
+
+    def _own(self, tracks: set[str]) -> set[str]:
+        if not self._shard:
+            return tracks
+        return set(itertools.compress(tracks, shard_of(tracks, self._shard[1]) == self._shard[0]))
 
     def _end(self, but: Collection[str] = ()) -> tuple[Batch, Results]:
         ends = Batch([Block(END, "", [track for track in self.engine.ends().track if track not in but])])

@@ -69,7 +69,8 @@ class _Group:
     def block(self, notes: np.ndarray) -> Block:
         track, t, data = self.parts[0]
         if len(self.parts) > 1:
-            track, t = ([one for part in self.parts for one in part[field]] for field in (0, 1))
+            track = [one for part in self.parts for one in part.track]
+            t = [one for part in self.parts for one in part.t]
             data = list(map(b"".join, zip(*(part.columns for part in self.parts))))
         columns = {
             name: np.frombuffer(one, dtype).reshape(-1, *shape) for one, (name, dtype, shape) in zip(data, self.layout)
@@ -145,11 +146,11 @@ class Intake:
         if group is None or len(first.columns) != heads[members[0]]["columns"]:  # a column is named twice
             return False
         ids, t, data = alike.gather(self.inbox.buffer, heads, self._spans, members, rows)
-        columns, start = [], 0
+        columns, start = list[np.ndarray](), 0
         for row_bytes in group.row_bytes:
             column = data[start : (start := start + len(t) * row_bytes)]
             columns.append(column.copy() if columns else column)  # a copy is aligned
-        values = _Values(str(ids[:-1], "ascii").split("\0"), t, columns)
+        values = _Values(ids[:-1].tobytes().decode().split("\0"), t, columns)
         notes[members] = self.losses.sources[message.source], self._join(group, members.tolist(), values), rows, 0, 0
         for name in ("seq", "rows_sent"):
             notes[name][members] = heads[name][members]

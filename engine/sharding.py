@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from nctr.engine.block import CLOCK, END, Batch, Block
+from nctr.engine.block import CLOCK, END, LANE, Batch, Block
 
 
 def shard_of(tracks: Iterable[str], shards: int) -> np.ndarray:
@@ -14,14 +14,21 @@ def shard_of(tracks: Iterable[str], shards: int) -> np.ndarray:
 
 
 def split(batch: Batch, shards: int) -> list[Batch]:
-    """Each shard's rows. Of the others' it gets the times, so that its tracks expire as they would in one engine."""
     homes = [shard_of(block.track, shards) for block in batch.blocks]
-    home = np.concatenate([np.zeros(0, int), *homes])[batch.sequence()]
-    order, parts = 2 * batch.block_numbers(), []
-    for shard in range(shards):
-        blocks = []
-        for block, its in zip(batch.blocks, homes):
-            others = np.full(np.count_nonzero(its != shard), np.nan) if block.kind == END else block.t[its != shard]
-            blocks += [block.take(np.flatnonzero(its == shard)), Block(CLOCK, block.source, [""] * len(others), others)]
-        parts.append(Batch(blocks, order + (home != shard)).only([len(block) > 0 for block in blocks]))
-    return parts
+    return [_part(batch, [home == shard for home in homes]) for shard in range(shards)]
+
+
+def part(batch: Batch, shard: int, shards: int) -> Batch:
+    return _part(batch, [shard_of(block.track, shards) == shard for block in batch.blocks])
+
+
+def _part(batch: Batch, owned: list[np.ndarray]) -> Batch:
+    """A shard's rows. Of the others' it gets the times, so that its tracks expire as they would in one engine."""
+    blocks = []
+    for block, own in zip(batch.blocks, owned):
+        if block.kind == CLOCK:
+            own[:] = False
+        others = block.t[~own] + (np.nan if block.kind in (END, LANE) else 0)
+        blocks += [block.take(np.flatnonzero(own)), Block(CLOCK, block.source, [""] * len(others), others)]
+    foreign = ~np.concatenate([np.zeros(0, bool), *owned])[batch.sequence()]
+    return Batch(blocks, 2 * batch.block_numbers() + foreign).only([len(block) > 0 for block in blocks])

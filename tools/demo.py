@@ -3,30 +3,37 @@
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from rich.live import Live
 
+from nctr.adapters.files.options import ReadOptions
+from nctr.adapters.replay import Replay
 from nctr.adapters.sending import send
 from nctr.adapters.sensor import Sensor
 from nctr.adapters.subscriber import Subscriber
 from nctr.engine.errors import NctrError
 from nctr.engine.tree import ClassTree
 from nctr.models_onnx import shipped_classes
-from nctr.tools.board import Board, likeliest
+from nctr.tools.board import Board
 from nctr.tools.evaluation import VERDICTS, verdict
 from nctr.tools.local import LocalService
-from nctr.tools.simulators.scene import Scene, scene
+from nctr.tools.report import write_report
+from nctr.tools.report.history import History
+from nctr.tools.simulators.scene import SITE, Scene, scene
 from nctr.tools.terminal import note, show, table
 
 PATIENCE_S = 30.0  # without a result
 
 
-def demo(seed: int, speed: float) -> None:
+def demo(seed: int, speed: float, report: Path) -> None:
+    """The report is drawn from the service's own recording."""
     note("Starting the engine. The first start compiles its kernels, which takes about half a minute.")
-    with ThreadPoolExecutor(1) as background:
-        simulating = background.submit(scene, seed)
+    with ThreadPoolExecutor(1) as background, TemporaryDirectory() as folder:
+        simulating, recording = background.submit(scene, seed), Path(folder, "demo.mcap")
         with (
-            LocalService() as service,
+            LocalService("--site", ",".join(map(str, SITE)), "--record", recording) as service,
             Subscriber(service.output) as results,
             Sensor("", service.input, wait=True) as sensor,
         ):
@@ -34,14 +41,24 @@ def demo(seed: int, speed: float) -> None:
             sending = background.submit(send, [played.batch], sensor, speed)
             board = _watch(results, played)
             rows = sending.result()
+        _score(board, played, rows)
+        replay, history = Replay([recording], ReadOptions()), History(SITE)
+        for batch, found in replay:
+            history.add(batch, found, replay.engine.tree.names)
+    write_report(report, "The demo's simulated scene", history, played.truth)
+    print(f"Open {report} to see what each sensor said.")
 
-    tree = ClassTree(shipped_classes())
-    finals = [(track, truth, board.rows[track]) for track, truth in played.truth.items()]
-    verdicts = [verdict(tree, truth, row["label"]) for _, truth, row in finals]
-    lines = [[track, truth, row["label"], likeliest(row), said] for (track, truth, row), said in zip(finals, verdicts)]
-    show(table(["track", "truth", "declared", "likeliest", ""], lines, "Simulated objects, and what nctr said", left=5))
-    counts = Counter(verdicts)
-    print(f"{rows:,} observations of {len(finals)} tracks: {', '.join(f'{counts[one]} {one}' for one in VERDICTS)}")
+
+def _score(board: Board, played: Scene, rows: int) -> None:
+    tree, lines = ClassTree(shipped_classes()), []
+    for track, truth in played.truth.items():
+        row = board.rows[track]
+        intent = [played.intentions[track], row["intent"]] if track in played.intentions else ["", ""]
+        lines.append([track, truth, row["label"], verdict(tree, truth, row["label"]), *intent])
+    headings = ["track", "truth", "declared", "", "intention", "declared"]
+    show(table(headings, lines, "Simulated objects, and what nctr said", left=len(headings)))
+    counts = Counter(line[3] for line in lines)
+    print(f"{rows:,} observations of {len(lines)} tracks: {', '.join(f'{counts[one]} {one}' for one in VERDICTS)}")
 
 
 def _watch(subscriber: Subscriber, played: Scene) -> Board:

@@ -11,6 +11,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, Self
 
+import psutil
+
 from nctr.engine.errors import NctrError
 
 FREE_PORTS = ("--input", "tcp://127.0.0.1:*", "--output", "tcp://127.0.0.1:*", "--metrics", "127.0.0.1:0")
@@ -41,7 +43,7 @@ class LocalService:
         assert self.process.stderr is not None
         with self.process.stderr as lines:
             for line in lines:
-                self.log.append(json.loads(line) if line.startswith("{") else {"event": line.strip()})
+                self.log.append({"event": line.strip()} | (json.loads(line) if line.startswith("{") else {}))
                 if self.log[-1]["event"] == "ready":
                     self._settled.set()
         self._settled.set()
@@ -52,6 +54,14 @@ class LocalService:
 
         samples = (one for family in text_string_to_metric_families(self.get("/metrics")[1]) for one in family.samples)
         return sum(one.value for one in samples if one.name == name and labels.items() <= one.labels.items())
+
+    def cpu_s(self) -> float:
+        """The CPU time of its threads and child processes."""
+        process = psutil.Process(self.process.pid)
+        return sum(sum(one.cpu_times()[:2]) for one in (process, *process.children(recursive=True)))
+
+    def memory_mb(self) -> float:
+        return psutil.Process(self.process.pid).memory_info().rss / 2**20
 
     def get(self, path: str, **headers: str) -> tuple[int, str]:
         """An HTTP status and body."""

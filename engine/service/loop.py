@@ -1,7 +1,7 @@
 """The service's loop: read whatever has queued, apply it, publish. It never waits to fill a batch."""
 
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
@@ -19,7 +19,7 @@ from nctr.engine.service import systemd
 from nctr.engine.service.guard import SHARDS, Guard
 from nctr.engine.service.http import HttpServer
 from nctr.engine.service.logs import BoundedLog, json_logger
-from nctr.engine.service.metrics import Tally, tally
+from nctr.engine.service.metrics import Tally, added, tally
 from nctr.engine.service.publisher import Publisher
 from nctr.engine.service.single import Engines, Single
 from nctr.engine.service.waiting import Waiter
@@ -178,16 +178,14 @@ class Service:
 
     def _tally(self) -> Tally:
         intake = self._intake
-        found: Tally = Counter({("subscriber_stalls",): self._publisher.stalls, ("keys_refused",): self._guard.refused})
-        for part in (
+        return added(
+            {("subscriber_stalls",): self._publisher.stalls, ("keys_refused",): self._guard.refused},
             self._engines.tally(),
             self._engines.queues.tally(),
             tally("messages_rejected", dict.fromkeys(MESSAGE_REASONS, 0) | intake.rejected),
             tally("messages_lost", intake.losses.messages),
             tally("rows_lost", intake.losses.rows),
-        ):
-            found.update(part)
-        return found
+        )
 
     def _soon(self, call: Callable[[], object]) -> None:
         self._calls.append(call)

@@ -2,13 +2,13 @@
 
 import bisect
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
-Tally = Counter[Any]  # by a metric's name and its labels' values. Add with `update`, which keeps zeros.
+Tally = dict[tuple, float]  # by a metric's name and its labels' values
 
 BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5)
 _BOUNDS = [*map(str, BUCKETS_S), "+Inf"]
@@ -47,7 +47,14 @@ METRICS = {
 }
 
 
-def tally(name: str, counts: Mapping[Any, float]) -> dict[tuple, float]:
+def added(*tallies: Tally) -> Tally:
+    total: Tally = defaultdict(int)
+    for key, count in itertools.chain.from_iterable(one.items() for one in tallies):
+        total[key] += count
+    return total
+
+
+def tally(name: str, counts: Mapping[Any, float]) -> Tally:
     return {(name, *(key if isinstance(key, tuple) else [key])): count for key, count in counts.items()}
 
 
@@ -59,7 +66,7 @@ class Histogram:
         self._counts[bisect.bisect_left(BUCKETS_S, seconds)] += rows
         self._sum_s += seconds * rows
 
-    def tally(self) -> dict[tuple, float]:
+    def tally(self) -> Tally:
         return {(*self._key, bound): n for bound, n in (*zip(_BOUNDS, self._counts), ("sum", self._sum_s))}
 
 
@@ -70,8 +77,8 @@ class Collected(NamedTuple):
 
     def collect(self) -> Iterator[Metric]:
         samples: dict[str, dict[tuple, float]] = defaultdict(dict)
-        for (name, *labels), value in self.counts.items():
-            samples[name][tuple(labels)] = value
+        for key, value in self.counts.items():
+            samples[key[0]][key[1:]] = value
         for name, (kind, labels, about) in METRICS.items():
             found = samples[name] or ({} if labels else {(): 0})
             if kind == "histogram":

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
@@ -20,10 +20,11 @@ from nctr.engine.recognizers import IDENTITY
 from nctr.engine.recording import Setup
 from nctr.engine.service.lane import Lane
 from nctr.engine.service.logs import BoundedLog, Log
-from nctr.engine.service.metrics import Histogram, Tally, tally
+from nctr.engine.service.metrics import Histogram, Tally, added, tally
 from nctr.engine.service.storage import Recording, Snapshots
 
 ENDS_A_BATCH = 8192
+OUTCOMES = ("processed", "rejected", "shed", "late", "duplicate")
 
 
 class Processor:
@@ -35,7 +36,9 @@ class Processor:
     ) -> None:  # fmt: skip
         self._config, self._log, self._warnings, self._publish = config, log, BoundedLog(log), publish
         self._run, self._batches, self._saved_at = uuid.uuid4().hex, 0, 0
-        self._counts: Tally = Counter({("reloads", "done"): 0, ("reloads", "refused"): 0})
+        self._counts: Tally = added(
+            tally("reloads", {"done": 0, "refused": 0}), tally("disk_errors", {"recording": 0, "snapshot": 0})
+        )
         self._engine_s = Histogram("stage_seconds", "engine")
         self._marks: deque[tuple[float, int]] = deque()  # the wall clock, and the rows admitted by then
         self._newer: Future[Engine] | None = None
@@ -97,24 +100,22 @@ class Processor:
         return self.engine.explain(track) if track in self.engine.table.slots else None
 
     def tally(self) -> Tally:
-        engine, found = self.engine, Counter(dict(self._counts))
-        outcomes = {(kind, outcome): 0 for kind in engine.roster.kinds for outcome in _OUTCOMES}
-        for name, counts in {
-            "observations": outcomes | engine.observations,
-            "rows_rejected": engine.rejections,
-            "looks": dict.fromkeys(self.versions, 0) | engine.looks,
-            "looks_unfamiliar": dict.fromkeys(self.versions, 0) | engine.unfamiliar,
-            "lane_jobs": self._lane.counts,
-            "tracks_dropped": {cause: engine.table.count(cause) for cause in ("expired", "evicted")},
-            "tracks": {(): engine.table.count("live")},
-            "tracks_by_label": engine.fusions[IDENTITY].labels(),
-            "model_info": {(one.bundle.manifest.recognizer, one.bundle.version): 1 for one in engine.models},
-            "rows_not_recorded": {(): self._recording.rows_lost if self._recording else 0},
-            "disk_errors": {"recording": 0, "snapshot": 0},
-        }.items():
-            found.update(tally(name, counts))
-        found.update(self._engine_s.tally())
-        return found
+        engine, unused = self.engine, dict.fromkeys(self.versions, 0)
+        outcomes = {(kind, outcome): 0 for kind in engine.roster.kinds for outcome in OUTCOMES}
+        return added(
+            dict(self._counts),
+            self._engine_s.tally(),
+            tally("observations", outcomes | engine.observations),
+            tally("rows_rejected", engine.rejections),
+            tally("looks", unused | engine.looks),
+            tally("looks_unfamiliar", unused | engine.unfamiliar),
+            tally("lane_jobs", self._lane.counts),
+            tally("tracks_dropped", {cause: engine.table.count(cause) for cause in ("expired", "evicted")}),
+            tally("tracks_by_label", engine.fusions[IDENTITY].labels()),
+            tally("model_info", {(one.bundle.manifest.recognizer, one.bundle.version): 1 for one in engine.models}),
+            {("tracks",): engine.table.count("live")},
+            {("rows_not_recorded",): self._recording.rows_lost if self._recording else 0},
+        )
 
     def _load(self) -> Engine:
         engine = Engine(config=self._config)
@@ -193,6 +194,3 @@ class Processor:
         self._end_slow_work(Batch([ends]))
         for batch in Batch([ends]).cut(range(0, len(ends), ENDS_A_BATCH)):
             self._apply(batch)
-
-
-_OUTCOMES = ("processed", "rejected", "shed", "late", "duplicate")

@@ -5,7 +5,7 @@ import secrets
 import tempfile
 import threading
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
@@ -25,7 +25,7 @@ from nctr.engine.recording import encode_batch
 from nctr.engine.service import cluster
 from nctr.engine.service.backlog import Backlog, Waiting
 from nctr.engine.service.logs import Log
-from nctr.engine.service.metrics import METRICS, Tally
+from nctr.engine.service.metrics import METRICS, Tally, added
 from nctr.engine.service.shard import Hello, Orders, Report, launch
 from nctr.engine.service.single import Queues
 from nctr.engine.sharding import shard_of, split
@@ -81,7 +81,7 @@ class Shards:
         self.queues = Queues(config, count, log)
         self._shards = [_Shard(backlog) for backlog in self.queues.backlogs]
         self._by_identity: dict[bytes, _Shard] = {}
-        self._retired: Tally = Counter()  # the counts of shards that have died
+        self._retired = added()  # the counts of shards that have died
         self._wait_until_ready(is_stopping)
 
     def _wait_until_ready(self, is_stopping: Callable[[], bool]) -> None:
@@ -157,10 +157,7 @@ class Shards:
         return future
 
     def tally(self) -> Tally:
-        found = Counter(dict(self._retired))
-        for shard in self._shards:
-            found.update(dict(shard.report.tally) if shard.report else {})
-        return found
+        return added(self._retired, *(dict(shard.report.tally) for shard in self._shards if shard.report))
 
     def finish(self) -> None:
         self._await(lambda shard: bool(shard.backlog or shard.sent))
@@ -217,7 +214,8 @@ class Shards:
         """The shard is gone. What it had not finished is counted as shed."""
         self._by_identity.pop(shard.identity or b"", None)
         if shard.report:
-            self._retired.update({key: n for key, n in shard.report.tally if METRICS[key[0]].type != "gauge"})
+            counts = {key: count for key, count in shard.report.tally if METRICS[key[0]].type != "gauge"}
+            self._retired = added(self._retired, counts)
         shard.identity = shard.report = None
         while shard.sent:
             shard.backlog.lose(shard.sent.popleft()[0].batch)
@@ -230,4 +228,4 @@ class Shards:
                 self._tell(shard, verb)
 
     def _tell(self, shard: _Shard, verb: bytes, body: bytes = b"") -> None:
-        self._link.send_multipart([shard.identity, verb, body])
+        self._link.send_multipart([shard.identity or b"", verb, body])

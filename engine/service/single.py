@@ -1,7 +1,6 @@
 """The service's engine in the service's own process, and what that has in common with shards."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
@@ -12,7 +11,7 @@ from nctr.engine.block import CLOCK, Batch
 from nctr.engine.config import Config
 from nctr.engine.service.backlog import Backlog, Waiting
 from nctr.engine.service.logs import BoundedLog, Log
-from nctr.engine.service.metrics import Histogram, Tally, tally
+from nctr.engine.service.metrics import Histogram, Tally, added
 from nctr.engine.service.processor import Processor
 
 WORK_S = 0.01  # the longest that processing may keep the loop from reading
@@ -35,9 +34,10 @@ class Queues:
         self._latency_s.observe(now - waiting.arrived, rows)
 
     def tally(self) -> Tally:
-        found: Tally = Counter(self._queue_s.tally() | self._latency_s.tally())
+        found: Tally = added(self._queue_s.tally(), self._latency_s.tally())
         for backlog in self.backlogs:
-            found.update(tally("observations", {(kind, "shed"): rows for kind, rows in backlog.shed.items()}))
+            for kind, rows in backlog.shed.items():
+                found["observations", kind, "shed"] += rows
             found["queued_bytes",] += backlog.bytes
         return found
 

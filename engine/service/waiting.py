@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import sys
+from typing import Any
 
 import zmq
 
@@ -15,7 +16,7 @@ class Waiter:
         sys.setswitchinterval(SWITCH_S)
         self._bell, self._rope = socket.socketpair()
         self._rope.setblocking(False)
-        self._items: list[tuple[object, int]] = [(self._bell.fileno(), int(zmq.POLLIN))]
+        self._items: list[tuple[Any, int]] = [(self._bell.fileno(), int(zmq.POLLIN))]
 
     def watch(self, one: zmq.Socket) -> None:
         self._items.append((one, int(zmq.POLLIN)))

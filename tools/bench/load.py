@@ -1,108 +1,125 @@
-"""A sensor and a subscriber that put a measured load on a service."""
+"""A sensor and a subscriber that put a measured load of range profiles on a server."""
 
+import bisect
 import itertools
-import threading
 import time
-from typing import Self
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
-import psutil
-import zmq
 
-from nctr.engine import sockets, wire
+from nctr.engine import wire
 from nctr.engine.block import Block
 from nctr.engine.errors import NctrError
+from nctr.tools.bench.links import HttpLink, ZmqLink
 from nctr.tools.local import LocalService
+from nctr.tools.simulators import hrrp
 
 WINDOW_ROWS = 4096  # in flight at the most, so that nothing is shed
-PATIENCE_MS = 30_000
+PATIENCE_S = 30
+TOPIC = wire.topic("hrrp")
 
 
 class _Times(msgspec.Struct):
     t: list[float]
 
 
+class Rates(NamedTuple):
+    """Rows, with none lost, for each second of the server's CPU time and of the clock."""
+
+    cpu: float
+    wall: float
+
+
+def some_profiles() -> np.ndarray:
+    rng = np.random.default_rng(0)
+    return hrrp.noisy(hrrp.clean_tracks(hrrp.SHIPPED_CLASSES, 10, 8, rng), (5, 20), rng).block.columns["x"]
+
+
 class Load:
-    """Sends `profiles` in turn for `tracks` tracks, each at 10 a second of event time."""
+    """Sends `profiles` in turn for `tracks` tracks. A row's number is its time, so each result shows its row."""
 
     def __init__(self, service: LocalService, profiles: np.ndarray, tracks: int = 1000) -> None:
-        self._profiles, self._tracks, self._process = profiles, tracks, psutil.Process(service.process.pid)
-        self._rows, self._seq = 0, itertools.count()
-        self._context = zmq.Context()
-        self._in, self._out = sockets.new_socket(self._context, zmq.SUB), sockets.new_socket(self._context, zmq.XPUB)
-        self._in.subscribe(b"")
-        self._in.connect(service.output)
-        self._out.connect(service.input)
+        self._service, self._profiles, self._tracks = service, profiles, tracks
+        self._rows, self._seq, self._row_s = 0, itertools.count(), 0.1 / tracks
+        self._link = HttpLink(service) if service.input.startswith("http") else ZmqLink(service)
         self._decode = msgspec.msgpack.Decoder(_Times).decode
-        self._out.poll(PATIENCE_MS)
-        for _ in range(PATIENCE_MS // 500):  # until an answer shows that both links are up
-            self._send(self._messages(1, 1)[0])
-            if self._in.poll(500):
-                break
-        while self._receive()[-1] < (self._rows - 1) / tracks / 10:
-            pass
+        for _ in range(PATIENCE_S):  # until the last row's answer shows that both links are up, and nothing is due
+            self._link.send(TOPIC, self._messages(1, 1)[0])
+            answers = list(itertools.takewhile(len, (self._link.receive(ms) for ms in (1000, 200, 200, 200))))
+            if answers and self._numbers(answers[-1][-1])[-1] == self._rows - 1:
+                return
+        raise NctrError("the server did not answer")
 
-    def frames_per_cpu_second(self, rows: int, size: int) -> float:
-        """Keep the service busy with messages of `size` rows. All its threads' CPU time counts."""
+    def answer(self, block: Block) -> dict:
+        """The whole reply to one message."""
+        self._link.send(TOPIC, wire.encode({"v": wire.VERSION, **wire.block_fields(block)}))
+        return msgspec.msgpack.decode(self._wait()[0])
+
+    def saturate(self, rows: int, size: int) -> Rates:
+        """Keep the server busy with messages of `size` rows. The CPU time of all its processes counts."""
         messages = self._messages(max(1, rows // size), size)
-        before, sent, received = self._cpu_s(), 0, 0
+        cpu_s, wall_s, sent, received = self._service.cpu_s(), time.perf_counter(), 0, 0
         for message in messages:
             while sent - received >= WINDOW_ROWS:
-                received += len(self._receive())
-            self._send(message)
+                received += sum(len(self._decode(one).t) for one in self._wait())
+            self._link.send(TOPIC, message)
             sent += size
         while received < sent:
-            received += len(self._receive())
-        return sent / max(self._cpu_s() - before, 0.01)
+            received += sum(len(self._decode(one).t) for one in self._wait())
+        return Rates(sent / max(self._service.cpu_s() - cpu_s, 0.01), sent / (time.perf_counter() - wall_s))
 
-    def latencies_s(self, count: int, size: int, rate_hz: float) -> np.ndarray:
-        """Each row's time from when it was due to be sent, so that a stall shows, until its result is back."""
-        messages, arrivals = self._messages(count, size), list[float]()
-        due = time.perf_counter() + 0.01 + np.arange(count) / rate_hz
+    def latencies_s(self, seconds: float, rate_hz: float, others: Sequence[tuple[bytes, bytes]] = ()) -> np.ndarray:
+        """Each one-row message's time from when it was due, so that a stall shows, until its result is back.
 
-        def offer() -> None:
-            for when, message in zip(due, messages):
-                time.sleep(max(0, when - time.perf_counter()))
-                self._send(message)
-
-        sender = threading.Thread(target=offer)
-        sender.start()
-        while len(arrivals) < count * size:
-            rows = len(self._receive())
-            arrivals += [time.perf_counter()] * rows
-        sender.join()
-        return np.array(arrivals) - np.repeat(due, size)
+        `others` are topics and payloads to send evenly among them, with times below zero.
+        """
+        first, count = self._rows, max(2, round(seconds * rate_hz))
+        schedule = [(number / rate_hz, TOPIC, one) for number, one in enumerate(self._messages(count, 1))]
+        schedule += [(number * count / rate_hz / len(others), *one) for number, one in enumerate(others)]
+        schedule.sort(key=lambda item: item[0])
+        due, replies, sent = [item[0] for item in schedule], list[tuple[float, bytes]](), 0
+        start = time.perf_counter()
+        while sent < len(schedule):
+            for _, topic, payload in schedule[sent : (sent := bisect.bisect(due, time.perf_counter() - start))]:
+                self._link.send(topic, payload)
+            replies += [(time.perf_counter(), one) for one in self._link.receive(0)]
+            time.sleep(1e-5)
+        arrivals = np.full(count, np.nan)
+        replies += [(time.perf_counter(), one) for one in self._link.receive(2)]
+        while True:
+            for when, payload in replies:
+                numbers = self._numbers(payload) - first
+                arrivals[numbers[numbers >= 0]] = when - start
+            if not np.isnan(arrivals).any():
+                return arrivals - np.arange(count) / rate_hz
+            replies = [(time.perf_counter(), one) for one in self._wait()]
 
     def _messages(self, count: int, size: int) -> list[bytes]:
         rows = self._rows + np.arange(count * size).reshape(count, size)
         self._rows += rows.size
-        blocks = (
-            Block(
-                "hrrp",
-                "load",
-                own % self._tracks,
-                own / self._tracks / 10,
-                {"x": self._profiles[own % len(self._profiles)]},
+        tracks, times = (rows % self._tracks).astype(str).tolist(), (rows * self._row_s).tolist()
+        return [
+            wire.encode(
+                {"v": wire.VERSION, "source": "load", "seq": next(self._seq), "track": track, "t": t}
+                | {"columns": {"x": wire.Array.of(self._profiles[own])}}
             )
-            for own in rows
-        )
-        return [wire.encode({"v": wire.VERSION, "seq": next(self._seq), **wire.block_fields(one)}) for one in blocks]
+            for track, t, own in zip(tracks, times, rows % len(self._profiles))
+        ]
 
-    def _send(self, message: bytes) -> None:
-        self._out.send(b"hrrp/", int(zmq.SNDMORE))
-        self._out.send(message)
+    def _numbers(self, payload: bytes) -> np.ndarray:
+        return np.rint(np.array(self._decode(payload).t) / self._row_s).astype(int)
 
-    def _receive(self) -> list[float]:
-        if not self._in.poll(PATIENCE_MS):
-            raise NctrError("the service lost rows or stopped answering")
-        return self._decode(self._in.recv_multipart()[1]).t
-
-    def _cpu_s(self) -> float:
-        return sum(self._process.cpu_times()[:2])
+    def _wait(self) -> list[bytes]:
+        deadline = time.monotonic() + PATIENCE_S
+        while not (payloads := self._link.receive(100)):
+            if time.monotonic() > deadline:
+                raise NctrError("the server lost rows or stopped answering")
+        return payloads
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._context.destroy(linger=0)
+        self._link.close()

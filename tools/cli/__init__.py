@@ -19,6 +19,7 @@ EXTRAS = {
     "timm": "train",
     "pyds": "bench",
     "distributed": "cluster",
+    "csp": "bench",
 }
 
 

@@ -7,9 +7,19 @@ import click
 from nctr.tools.cli import options
 
 # Each is a module in nctr.tools.bench with `run(folder, scale)`, which yields `Figures`.
-SPEED = ("socket", "fusion", "isar", "ir", "kinematics")
-# These train or score models, and run only when named.
-STUDIES = ("hrrp-models", "isar-models", "ir-bands", "ir-updates", "ir-scenes", "intent-models", "chaff-tracks")
+SPEED = ("socket", "recognizers", "footprint", "fusion", "isar", "ir", "kinematics", "readers")
+# These take long, and run only when named.
+STUDIES = (
+    "reliability",
+    "hrrp-models",
+    "hrrp-measured",
+    "isar-models",
+    "ir-bands",
+    "ir-updates",
+    "ir-scenes",
+    "intent-models",
+    "chaff-tracks",
+)
 
 
 @click.command("bench", epilog=f"Speed, run by default: {', '.join(SPEED)}. Long studies: {', '.join(STUDIES)}.")

@@ -32,7 +32,7 @@ class LazyGroup(click.Group):
         return super().resolve_command(ctx, args)
 
 
-def verb(name: str, about: str, subjects: tuple[str, ...]) -> LazyGroup:
+def verb(name: str, about: str, subjects: tuple[str, ...], group: type[LazyGroup] = LazyGroup) -> LazyGroup:
     """`nctr NAME SUBJECT` runs the command called NAME in the module called SUBJECT."""
     modules = {subject: f"{__package__}.{subject.replace('-', '_')}:{name}" for subject in subjects}
-    return LazyGroup(name, help=about, modules=modules)
+    return group(name, help=about, modules=modules)

@@ -1,5 +1,4 @@
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +10,7 @@ from nctr.engine.errors import NctrError
 from nctr.tools.cli import options
 
 if TYPE_CHECKING:
-    from nctr.adapters.replay import Replay
+    from nctr.adapters.replay import Replay, Summary
     from nctr.engine.config import Config
     from nctr.engine.results import Results
     from nctr.tools.report.history import History
@@ -22,12 +21,14 @@ MAX_WARNINGS = 20
 @click.command("replay")
 @click.option("--out", type=options.NEW_FILE, help="A .jsonl or .csv file.  [default: JSON lines on stdout]")
 @click.option("--report", type=options.NEW_FILE, help="Also draw the tracks in one .html file.")
+@options.cluster
 @options.engine
 @options.inputs
 def command(
     inputs: list[Path | str],
     out: Path | None,
     report: Path | None,
+    cluster: str | None,
     overrides: dict,
     config: "Config | None",
     read: ReadOptions,
@@ -42,6 +43,13 @@ def command(
         require_other_file(out, inputs)
     if report:
         require_suffix(report, ".html")
+    if cluster:
+        from nctr.tools import spreading
+
+        if report or not out or not all(isinstance(one, Path) for one in inputs):
+            raise click.UsageError("--cluster needs files and --out, all where the workers see them, and no --report")
+        _summarise(spreading.replay(cluster, list(map(Path, inputs)), out, read, config, overrides), read)
+        return
     replay = Replay(inputs, read, config, **overrides)
     history = History(replay.engine.config.site) if report else None
     stream = _reported(replay, read, history)
@@ -56,21 +64,20 @@ def command(
 
 
 def _reported(replay: "Replay", read: ReadOptions, history: "History | None") -> Iterator["Results"]:
-    """The results, and then a word on what became of the rows. If all were rejected, that is an error."""
-    from nctr.tools.terminal import note
-
-    causes: Counter[str] = Counter()
-    tracks = 0
     for batch, results in replay:
         if history:
             history.add(batch, results, replay.engine.tree.names)
         for notice in results.notices:
             read.warn(notice)
-        for one in results.rejected:
-            causes[f"{one.source}: {one.message}"] += one.rows
-        tracks += int(results.final.sum())
         yield results
-    outcomes = replay.outcomes()
+    _summarise(replay.summary(), read)
+
+
+def _summarise(summary: "Summary", read: ReadOptions) -> None:
+    """A word on what became of the rows. If all were rejected, that is an error."""
+    from nctr.tools.terminal import note
+
+    outcomes, causes, tracks = summary
     if causes and not outcomes["processed"]:
         raise NctrError(f"every row was rejected: {causes.most_common(1)[0][0]}")
     for cause, rows in causes.most_common(MAX_WARNINGS):

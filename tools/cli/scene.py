@@ -18,7 +18,7 @@ def simulate(out: Path, seed: int) -> None:
     from nctr.tools.terminal import show, table
 
     require_suffix(out, ".jsonl")
-    batch, truth = scene(seed)
+    batch, truth, _ = scene(seed)
     with whole_file(out) as file:
         file.writelines(observation_lines(batch))
     show(table(["track", "truth"], truth.items(), left=2))

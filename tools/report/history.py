@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nctr.engine.block import END, LANE, Batch, Block
+from nctr.engine.block import CLOCK, END, LANE, Batch, Block
 from nctr.engine.results import Results
 from nctr.tools.report.observations import VIEWS, Thinned, View
 
@@ -82,7 +82,7 @@ class History:
 
     def _observe(self, block: Block, row: int) -> None:
         name = block.track[row]
-        if block.kind in (END, LANE) or (name not in self._open and len(self.lives) >= MAX_TRACKS):
+        if block.kind in (END, LANE, CLOCK) or (name not in self._open and len(self.lives) >= MAX_TRACKS):
             return
         if name not in self._open:
             self.lives.append(self._open.setdefault(name, Life(name)))

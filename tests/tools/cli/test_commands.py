@@ -1,0 +1,95 @@
+"""The commands that belong to no one recognizer."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from nctr import Sensor
+from nctr.adapters.files.outputs import write_data_set
+from support import HRRP, by_track, json_rows, report
+
+HOSTILE = ["<script>document.title='run'</script>", "[bold]x", "\x1b[2J", "</script><img src=x>"]
+
+
+def test_help_loads_nothing_heavy():
+    code = (
+        "import sys; from nctr.tools.cli import nctr; nctr.main(['--help'], standalone_mode=False); print(*sys.modules)"
+    )
+    printed = subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "keygen" in printed
+    assert not {"numpy", "numba", "onnxruntime", "zmq"} & set(printed.split())
+
+
+def test_mistakes_end_with_one_line(refused, tmp_path):
+    (tmp_path / "a.xlsx").touch()
+    np.save(tmp_path / "a.npy", np.ones((2, 5)))
+    assert "did you mean 'replay'" in refused("repaly", status=2)
+    assert "does not exist" in refused("replay", tmp_path / "b.npz", status=2)
+    assert "nctr reads .npz" in refused("replay", tmp_path / "a.xlsx")
+    assert "--kind" in refused("replay", tmp_path / "a.npy")
+    assert "accepts 256 cells" in refused("replay", tmp_path / "a.npy", "--model", HRRP, "--out", tmp_path / "b.csv")
+    assert "LAT,LON" in refused("replay", tmp_path / "a.npy", "--site", "north", status=2)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.npy", "a.xlsx"]
+
+
+def test_watch_shows_tracks_that_were_there_before_it_and_their_ids_stay_text(serve, monkeypatch):
+    service = serve("--model", HRRP)
+    with Sensor("iff", service.input) as sensor:
+        for track in HOSTILE[1:3]:
+            sensor.send_block(report(track, 0, airliner=0.8))
+    for name, value in (("TTY_COMPATIBLE", "1"), ("TERM", "xterm"), ("COLUMNS", "150")):
+        monkeypatch.setenv(name, value)
+    command = [sys.executable, "-P", "-m", "nctr", "watch", "--from", service.output]
+    with subprocess.Popen(["timeout", "60", *command], stdout=subprocess.PIPE, text=True) as watch:
+        shown = next(line for line in watch.stdout if "[bold]x" in line)
+        shown += "".join(next(watch.stdout) for _ in range(8))
+        watch.terminate()
+    assert all(text in shown for text in ("airliner", "\\x1b[2J"))
+
+
+def test_a_report_draws_in_a_browser_and_ids_stay_text(cli, simulated, tmp_path):
+    block = simulated.block.take(slice(80))
+    block.track = [HOSTILE[int(track)] for track in block.track]
+    write_data_set(tmp_path / "radar.npz", simulated.take(slice(80))._replace(block=block))
+    cli("replay", tmp_path / "radar.npz", "--report", tmp_path / "replay.html")
+    cli("eval", HRRP, "--data", tmp_path / "radar.npz", "--report", tmp_path / "eval.html")
+    for name, drawn in (("replay.html", "Range profiles"), ("eval.html", "Reliability")):
+        page = (tmp_path / name).read_text()
+        assert ("<img" in page, "default-src 'none'" in page) == (False, True)
+        if not shutil.which("chromium"):
+            pytest.skip("chromium is not installed")
+        quiet = "--headless", "--no-sandbox", "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"
+        command = ["chromium", *quiet, f"--user-data-dir={tmp_path}/browser", "--dump-dom", (tmp_path / name).as_uri()]
+        shown = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout.partition("<script")[0]
+        assert all(text in shown for text in (drawn, "&lt;script&gt;document.title", "<canvas"))
+
+
+def test_replay_and_simulate_spread_over_a_cluster(cluster, cli, refused, tmp_path):
+    data, spread = tmp_path / "radar.npz", ("--cluster", cluster.address)
+    cli("simulate", "hrrp", "--tracks", 3, "--frames", 4, "--out", data, *spread)
+    saved = np.load(data)
+    assert (len(set(saved["track"])), len(np.unique(saved["x"], axis=0))) == (18, 72)
+    said = cli("replay", data, "--model", HRRP, "--out", tmp_path / "spread.jsonl", *spread).err
+    here = cli("replay", data, "--model", HRRP)
+    assert (by_track(json_rows((tmp_path / "spread.jsonl").read_text())), said) == (
+        by_track(json_rows(here.out)),
+        here.err,
+    )
+    cli("replay", data, "--model", HRRP, "--out", tmp_path / "spread.csv", *spread)
+    assert len((tmp_path / "spread.csv").read_text().splitlines()) == 1 + 72 + 18
+    assert "is not a bundle" in refused("replay", data, "--model", tmp_path, "--out", tmp_path / "b.csv", *spread)
+
+
+@pytest.mark.parametrize("name", ["socket", "recognizers", "footprint", "fusion", "readers", "reliability"])
+def test_a_benchmark_runs_and_checks_its_contenders(cli, name):
+    tables = [json.loads(line) for line in cli("bench", name, "--scale", 0.005, "--json").out.splitlines()]
+    assert tables
+    assert all(table["rows"] for table in tables)
+    if name == "reliability":
+        overload, malformed = ({row["what"]: row["figure"] for row in table["rows"]} for table in tables[:2])
+        assert (overload["not accounted for"], malformed["rejected"], malformed["tracks that differ"]) == (0, 500, 0)
+        assert {(row["tracks that differ"], row["beliefs as before"]) for row in tables[2]["rows"]} == {(0, "16 of 16")}

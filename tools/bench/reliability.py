@@ -1,0 +1,196 @@
+"""The service under overload, malformed input, kill -9 and a long soak; and shards against one process."""
+
+import importlib.util
+import json
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from nctr.adapters.sensor import Sensor
+from nctr.adapters.subscriber import Subscriber
+from nctr.engine import wire
+from nctr.engine.block import END, Batch, Block
+from nctr.engine.core import Engine
+from nctr.engine.errors import NctrError
+from nctr.models_onnx import FOLDER, shipped_bundles
+from nctr.tools.bench.links import ZmqLink
+from nctr.tools.bench.load import TOPIC, Load, some_profiles
+from nctr.tools.bench.report import Figures
+from nctr.tools.local import LocalCluster, LocalService
+
+MODEL = ("--model", FOLDER / "hrrp")
+PATIENCE_S = 60
+ROWS = "nctr_observations_total"
+
+
+def run(folder: Path, scale: float) -> Iterator[Figures]:
+    x = some_profiles()
+    yield overload(x, 60 * scale)
+    yield malformed(x, round(100_000 * scale))
+    yield placements(x)
+    yield soak(x, scale)
+
+
+def _until(condition: Callable[[], object]) -> None:
+    deadline = time.monotonic() + PATIENCE_S
+    while not condition():
+        if time.monotonic() > deadline:
+            raise NctrError("the service stopped making progress")
+        time.sleep(0.05)
+
+
+def _named(title: str, figures: dict[str, Any]) -> Figures:
+    return Figures(title, ["what", "figure"], list(figures.items()))
+
+
+def overload(x: np.ndarray, seconds: float) -> Figures:
+    """Each row's time is when it was due to be sent, so a result's age includes every queue on its way."""
+    size, ages, memory, sending = 256, list[np.ndarray](), list[float](), threading.Event()
+    with LocalService(*MODEL) as service:
+        with Load(service, x) as load:
+            capacity = load.saturate(round(5000 * seconds), size).wall
+        before, tracks = service.metric(ROWS), [f"o{number}" for number in range(size)]
+        with Subscriber(service.output) as subscriber, Sensor("radar", service.input) as sensor:
+
+            def listen() -> None:
+                while (results := subscriber.receive(1)) or sending.is_set():
+                    ages.extend([time.monotonic() - results.t[~results.final]] if results else [])
+
+            sending.set()
+            (listener := threading.Thread(target=listen)).start()
+            start = time.monotonic()
+            for due in start + np.arange(0, seconds, size / capacity / 3):
+                if (early_s := due - time.monotonic()) > 0.001:
+                    time.sleep(early_s)
+                sensor.send("hrrp", tracks, due, x=x[:size])
+                if due - start > len(memory) * seconds / 6:
+                    memory.append(service.memory_mb())
+            took_s = time.monotonic() - start
+            sending.clear()
+            listener.join()
+            sensor.heartbeat()
+            time.sleep(0.5)
+        counts = {outcome: service.metric(ROWS, outcome=outcome) for outcome in ("processed", "shed")}
+        counts["processed"] -= before
+        counts["lost on the way"] = service.metric("nctr_rows_lost_total")
+    figures = {"capacity, rows/s": round(capacity), "offered, rows/s": round(sensor.rows_sent / took_s)}
+    figures |= {"rows offered": sensor.rows_sent, **{name: round(count) for name, count in counts.items()}}
+    figures["not accounted for"] = sensor.rows_sent - round(sum(counts.values()))
+    p50, p99 = np.quantile(1000 * np.concatenate(ages), [0.5, 0.99]).round()
+    shown = {"age of results, p50 and p99, ms": f"{p50:g}, {p99:g}"}
+    shown["memory at each sixth, MB"] = ", ".join(f"{one:.0f}" for one in memory[1:])
+    return _named(f"Three times its capacity for {seconds:g} s", figures | shown)
+
+
+def _stream(x: np.ndarray, messages: int) -> list[Block]:
+    tracks = [str(number) for number in range(16)]
+    blocks = [Block("hrrp", "radar", tracks, n / 10, {"x": np.roll(x, -n, axis=0)[:16]}) for n in range(messages)]
+    return [*blocks, Block(END, "radar", tracks)]
+
+
+def _tracks_that_differ(subscriber: Subscriber, blocks: list[Block]) -> int:
+    expected, found = list(Engine(MODEL[1]).process(Batch(blocks))), list[dict[str, Any]]()
+    while len(found) < len(expected) and (results := subscriber.receive(PATIENCE_S)):
+        found += results
+    return sum(
+        [row for row in found if row["track"] == track] != [row for row in expected if row["track"] == track]
+        for track in {row["track"] for row in expected + found}
+    )
+
+
+def malformed(x: np.ndarray, count: int) -> Figures:
+    """Cut, random and misshapen messages, some in the good source's name and about its tracks."""
+    rng, blocks = np.random.default_rng(0), _stream(x, max(1, count // 100))
+    fields = {"v": wire.VERSION, **wire.block_fields(blocks[0].take(slice(1)))}
+    good, short = wire.encode(fields), wire.Array("<f4", (1, 256), b"1234")
+    changes: list[dict[str, Any]] = [{"v": 9}, {"t": []}, {"columns": {"x": short}}, {"meta": 1}]
+    fixed = [wire.encode(fields | change) for change in changes]
+    with LocalService(*MODEL) as service, Subscriber(service.output) as subscriber:
+        link = ZmqLink(service)
+        for number, block in enumerate(blocks):
+            link.send(wire.topic(block.kind), wire.encode({"v": wire.VERSION, **wire.block_fields(block)}))
+            for _ in range(min(100, count - 100 * number)):
+                choices = [*fixed, good[: rng.integers(len(good))], rng.bytes(40), b"\x91" * 2000]
+                link.send(TOPIC, choices[rng.integers(len(choices))])
+        differ = _tracks_that_differ(subscriber, blocks)
+        rejected = round(service.metric("nctr_messages_rejected_total"))
+        link.close()
+    figures = {"malformed": count, "rejected": rejected, "good rows": len(Batch(blocks)), "tracks that differ": differ}
+    return _named("Malformed messages in a good stream", figures | {"log lines": len(service.log)})
+
+
+def placements(x: np.ndarray) -> Figures:
+    rows, blocks = [], _stream(x, 200)
+    names = ["one process", "two shards", *(["a cluster of two"] if importlib.util.find_spec("distributed") else [])]
+    for name in names:
+        with ExitStack() as stack:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            arguments: list[object] = [*MODEL, "--state", folder, *(["--shards", 2] if name != names[0] else [])]
+            if cluster := name not in names[:2] and stack.enter_context(LocalCluster(folder)):
+                arguments += ["--cluster", cluster.address]
+            service = stack.enter_context(LocalService(*arguments))
+            subscriber = stack.enter_context(Subscriber(service.output))
+            sensor = stack.enter_context(Sensor("iff", service.input, wait=True))
+            for block in blocks:
+                sensor.send_block(block)
+            differ = _tracks_that_differ(subscriber, blocks)
+
+            kept = [f"kept-{number}" for number in range(16)]
+            sensor.send("evidence", kept, 0, {"classes": ["airliner"]}, mass=[0.8] * len(kept))
+            time.sleep(2)  # for a snapshot
+            while subscriber.receive(0):
+                pass
+            process, killed = psutil.Process(service.process.pid), time.monotonic()
+            (cluster.workers[0] if cluster else (process.children() or [process])[0]).kill()
+            if name == names[0]:  # as systemd would
+                service.stop()
+                stack.enter_context(LocalService(*arguments, *service.endpoints))
+            beliefs: dict[str, float] = {}
+            while len(beliefs) < len(kept) and time.monotonic() - killed < PATIENCE_S:
+                sensor.source = "silent"
+                sensor.send("evidence", kept, sensor.rows_sent / 1e9, {"classes": ["bus"]}, mass=[0] * len(kept))
+                while results := subscriber.receive(0.05):
+                    beliefs |= zip(results.track, results.belief.round(3).tolist())
+            same = sum(belief == 0.8 for belief in beliefs.values())
+            rows.append([name, differ, round(time.monotonic() - killed, 1), f"{same} of {len(kept)}"])
+    headings = ["placement", "tracks that differ", "s to resume after kill -9", "beliefs as before"]
+    return Figures("Against an engine in this process", headings, rows)
+
+
+def soak(x: np.ndarray, scale: float) -> Figures:
+    """Tracks of five profiles each. Half are ended and half expire. Every reload brings changed bundles."""
+    steps, step_s, reloads, size = max(10, round(12_000 * scale)), 0.1, max(1, round(50 * scale)), 84
+    memory = []
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        bundles = [Path(shutil.copytree(one, folder / one.name)) for one in shipped_bundles()]
+        models = [word for bundle in bundles for word in ("--model", bundle)]
+        service = stack.enter_context(LocalService(*models, "--site", "0,0", "--state", folder / "state"))
+        sensor = stack.enter_context(Sensor("radar", service.input))
+        start = time.monotonic()
+        for step in range(steps):
+            time.sleep(max(0, start + step * step_s - time.monotonic()))
+            tracks = (step * size + np.arange(size)).tolist()
+            sensor.send("hrrp", tracks * 5, step * step_s + np.arange(5).repeat(size) / 100, x=x[: 5 * size])
+            sensor.end(tracks[::2])
+            memory.append(service.memory_mb())
+            if step % (steps // reloads) == 0:
+                for manifest in (bundle / "model.json" for bundle in bundles):
+                    fields = json.loads(manifest.read_text())
+                    manifest.write_text(json.dumps(fields | {"training": fields["training"] | {"step": step}}))
+                service.process.send_signal(signal.SIGHUP)
+        _until(lambda: service.metric(ROWS) >= sensor.rows_sent and service.metric("nctr_reloads_total"))
+        done, shed = service.metric("nctr_reloads_total", outcome="done"), service.metric(ROWS, outcome="shed")
+    warm, last = (float(np.median(part)) for part in np.array_split(memory, 10)[1::8])
+    figures = {"tracks": steps * size, "reloads": round(done), "rows shed": round(shed)}
+    shown = {"memory in the second and last tenth, MB": f"{warm:.0f}, {last:.0f}", "growth": f"{last / warm - 1:+.1%}"}
+    return _named(f"A soak of {steps * step_s / 60:.3g} minutes", figures | shown)
