@@ -113,8 +113,10 @@ class Config(_Section, frozen=True):
     def parse(cls, settings: dict[str, Any]) -> "Config":
         """Check settings that are laid out as in the TOML file."""
         _refuse_unknown_keys(settings, inspect.type_info(cls), "")
+        if isinstance(fusion := settings.get("fusion"), dict) and isinstance(fusion.get("rule"), str):
+            settings = settings | {"fusion": fusion | {"rule": fusion["rule"].strip().lower()}}
         try:
-            return msgspec.convert(settings, cls)
+            return msgspec.convert(settings, cls, strict=False)
         except msgspec.ValidationError as error:
             raise NctrError(str(error).replace("`$.", "`")) from None
 

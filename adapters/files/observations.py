@@ -59,8 +59,10 @@ def _parse(line: str, stem: str, count: int, options: ReadOptions) -> Row:
     source = str(fields.pop("source", stem))
     (track,) = track_ids([fields.pop("track", stem if kind == "pulses" else count)])
     t = fields.pop("t", np.nan if kind == END else count)
-    if type(t) not in (int, float) or abs(t) > 1e300:
-        raise NctrError(f"t must be a number of seconds, not {t!r:.40}")
+    try:
+        t = msgspec.convert(t, float, strict=False)
+    except msgspec.ValidationError:
+        raise NctrError(f"t must be a number of seconds, not {t!r:.40}") from None
     if options.var in fields:
         fields["x"] = fields.pop(options.var)
     meta = {key: value for key, value in fields.items() if key in META_KEYS or isinstance(value, str | dict)}

@@ -93,7 +93,7 @@ def _samples(table: Table, options: ReadOptions) -> Iterator[DataSet]:
     columns = Columns(table, SAMPLE_FIELDS, options.columns)
     columns.require_units({})
     bands = {place: band for place, name in enumerate(table.headings) if (band := _band(name, unit_needed=True))}
-    samples = _numbered(table.keys) if not bands else []
+    samples = _in_order(table, _numbered(table.keys)) if not bands else []
     signs = {*columns.found, *options.meta, *(["band_um"] if bands else [])}
     try:
         kind = options.kind_of(signs | ({"rate_hz"} if "x" in columns.found and not samples else set()))
@@ -142,6 +142,16 @@ def _numbered(keys: list[str]) -> list[int]:
     patterns = [re.sub(r"\d+(_\d+)?", "#", one) for one in keys]
     common = Counter(pattern for pattern in patterns if "#" in pattern).most_common(1)
     return [place for place, pattern in enumerate(patterns) if common and common[0][1] > 1 and pattern == common[0][0]]
+
+
+def _in_order(table: Table, places: list[int]) -> list[int]:
+    """By the number in each heading, since a sort by name puts x10 before x2."""
+
+    def number(place: int) -> float:
+        found = re.search(r"((?<!\w)-)?\d+([.,]\d+)?", table.headings[place])
+        return float(found[0].replace(",", ".")) if found else 0.0
+
+    return sorted(places, key=number)
 
 
 def _without_headings(chunk: Chunk, width: int) -> tuple[list[int], np.ndarray | None]:

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -93,7 +94,8 @@ class Table:
         if not found:
             raise NctrError(f"{path}: no row of headings that nctr knows is in its first {LOOK_LINES} lines")
         # A decimal comma cuts a line into more pieces than its real separator does, but leaves that in them.
-        best = max(found, key=lambda one: (len(one.cells) > 1 and one.separator != ",", len(one.cells)))
+        headed = [one for one in found if len(one.cells) > 1 and not _is_data(one.cells)]
+        best = max(headed or found, key=lambda one: (len(one.cells) > 1 and one.separator != ",", len(one.cells)))
         has_headings = not (optional and _is_data(best.cells))
         self.headings = [cell.strip() for cell in best.cells] if has_headings else []
         self.keys, self.width = list(map(key, self.headings)), len(best.cells)
@@ -104,7 +106,7 @@ class Table:
         return self.headings[column] if self.headings else f"column {column + 1}"
 
     def number(self, cell: str, line: int) -> float:
-        text = cell.strip().translate(_GROUPING)
+        text = unicodedata.normalize("NFKC", cell).strip().translate(_GROUPING)
         if text.lower() in BLANKS:
             return np.nan
         if self.decimal is None and "," in text:

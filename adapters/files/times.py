@@ -69,7 +69,7 @@ class TimeColumn:
 
             day_first = self._is_day_first(cell, chunk.lines[row]) if _NUMERIC_DATE.match(cell) else False
             try:
-                moment = parser.parse(cell, _EPOCH, dayfirst=day_first)
+                moment = parser.parse(cell, default=_EPOCH, dayfirst=day_first)
             except (ValueError, OverflowError):
                 chunk.drop(row, f"{cell!r:.40} is not a time")
                 return np.nan

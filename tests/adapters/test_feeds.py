@@ -57,13 +57,12 @@ def test_the_public_captures_convert_and_cat048_matches_its_reference(converted)
     folder = public_data("asterix")
     assert [len(converted(folder / name)[0]) for name in ("cat062cat065.raw", "cat21_re.ast")] == [2, 2]
     text = (folder / "expected_cat_034_048.txt").read_text()
-    expected = {(round(float(rho) * 1852), round(float(theta), 2)) for rho, theta in re.findall(EXPECTED, text)}
+    pattern = r"RHO: \d+ \(([\d.]+) NM\)\s+THETA: \d+ \(([\d.]+) deg\).*?FlightLevel: -?\d+ \((-?[\d.]+) FL\)"
+    expected = np.array(re.findall(pattern, text, re.DOTALL), float) * [1852, 1, 30.48]
     rows = [row for row in converted(folder / "cat_034_048.pcap")[0] if row["kind"] == "kinematics"]
-    assert len(rows) == 126
-    assert {(round(row["range_m"]), round(row["azimuth_deg"], 2)) for row in rows} == expected
-
-
-EXPECTED = r"RHO\D+([\d.]+)\D+THETA\D+([\d.]+)"
+    found = np.array([[row[name] for name in ("range_m", "azimuth_deg", "alt_m")] for row in rows])
+    assert len(found) == 126
+    assert found[np.lexsort(found.T[1::-1])] == pytest.approx(expected[np.lexsort(expected.T[1::-1])])
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "239.255.75.50"])

@@ -14,7 +14,8 @@ def read(tmp_path, text, encoding="utf-8"):
 
 def test_everything_is_optional_and_models_are_relative_to_the_file(tmp_path):
     assert read(tmp_path, "") == Config()
-    config = read(tmp_path, 'models = ["mine"]\r\n[fusion]\r\nhalf_life_s = 3\r\n', "utf-8-sig")
+    config = read(tmp_path, 'models = ["mine"]\r\n[fusion]\r\nhalf_life_s = "3"\r\nrule = "Yager"', "utf-8-sig")
+    assert config.fusion.rule == "yager"
     assert (config.models, config.fusion.half_life_s) == ([str(tmp_path / "mine")], 3)
 
 

@@ -29,6 +29,7 @@ def read(tmp_path):
         "\ufeffExport of 14 January\r\n\r\n" + CLEAN.upper().replace("\n", "\r\n,,,,\r\n"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("1768348800", "14 Jan 2026 12:00 AM").replace("1768348810", "1/14/2026 0:00:10"),
         'ID,Timestamp,Latitude,Longitude,Altitude (ft)\nA,2026-01-14T00:00:00Z,51.5,-0.25,"10,000"\n'
         'A,2026-01-14 01:00:10+01:00,51.75,-0.5,"5,000"\n',
         "id,date,time,lat,lon,alt_km\nA,14/01/2026,00:00:00,51.5,-0.25,3.048\nA,14/01/2026,00:00:10,51.75,-0.5,1.524\n",
@@ -57,7 +58,12 @@ def test_a_bad_row_is_reported_with_its_line_and_the_rest_goes_through(read):
 
 
 def test_profiles_with_and_without_headings(read):
-    for text in ("label,x0,x1,x2\ntank,1.5,2,7\njeep,4,5.5,0\n", "1.5,2,7,tank\n4,5.5,0,jeep\n"):
+    for text in (
+        "label,x0,x1,x2\ntank,1.5,2,7\njeep,4,5.5,0\n",
+        "1.5,2,7,tank\n4,5.5,0,jeep\n",
+        "x1,x10,x2,label,note\n1.5,7,2,tank,1;\n4,0,5.5,jeep,\n",
+        "class,0.5 m,0 m,-0.5 m\ntank,7,2,1.5\njeep,0,5.5,4\n",
+    ):
         data = read(text, kind="hrrp")
         assert (data.block.columns["x"].tolist(), data.label.tolist()) == ([[1.5, 2, 7], [4, 5.5, 0]], ["tank", "jeep"])
 
