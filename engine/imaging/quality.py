@@ -11,6 +11,9 @@ _ABOVE_MEDIAN_NOISE = 8.0  # noise alone passes this in one pixel of 250
 _LIT_SHARE = 0.015  # of the brightness: weaker pixels are sidelobes and engine lines as often as target
 _ABOVE_STRIPE = 25.0  # times a range cell's own floor, which engines and missing bursts raise
 _TARGET_SHARE = 0.93  # of what is lit
+# Stepped-frequency bursts strew engine lines over range as well as Doppler. If what is lit fills this much of both
+# axes, and its brighter pixels lie in under this share of that area, then those alone are the target.
+_FILLED, _CORE_SHARE, _CORE_AREA = 0.35, 0.15, 0.6
 
 
 def entropy(power: Floats) -> float:
@@ -46,8 +49,17 @@ def locate(power: Floats) -> tuple[Span, Span]:
     noise, bright = _levels(power)
     some = np.sort(power[:: max(1, len(power) // 24)], axis=0)
     stripe = np.minimum(_ABOVE_STRIPE * some[3 * len(some) // 10], 0.15 * bright)
-    doppler, along = _marginals(power, np.maximum(stripe, max(noise, _LIT_SHARE * bright)))
-    return Span(*_shortest_arc(doppler, _TARGET_SHARE)), Span(*_shortest_arc(along, _TARGET_SHARE))
+
+    def lit_above(share: float) -> tuple[Span, Span]:
+        doppler, along = _marginals(power, np.maximum(stripe, max(noise, share * bright)))
+        return Span(*_shortest_arc(doppler, _TARGET_SHARE)), Span(*_shortest_arc(along, _TARGET_SHARE))
+
+    doppler, along = lit_above(_LIT_SHARE)
+    if doppler.width > _FILLED * power.shape[0] and along.width > _FILLED * power.shape[1]:
+        core = lit_above(_CORE_SHARE)
+        if core[0].width * core[1].width < _CORE_AREA * doppler.width * along.width:
+            return core
+    return doppler, along
 
 
 def _levels(power: Floats) -> tuple[float, float]:

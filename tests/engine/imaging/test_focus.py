@@ -7,6 +7,7 @@ from nctr.engine.imaging.chip import SIZE, chip
 from nctr.engine.imaging.focus import focus
 from nctr.engine.imaging.phasors import centred_axis, rotate
 from nctr.engine.imaging.plain import plain_image
+from nctr.engine.imaging.quality import locate
 from nctr.engine.imaging.rotation import keystone
 
 BAND = BANDWIDTH_HZ / F0_HZ
@@ -77,6 +78,15 @@ def test_the_chip_does_not_depend_on_the_units(scale):
 @pytest.mark.parametrize("shape", [(16, 8), (32, 16), (64, 64), (128, 64), (512, 128), (64, 500)])
 def test_noise_is_never_usable(shape):
     assert not any(focus(noise(shape, seed), BAND, 1).usable for seed in range(8))
+
+
+def test_weak_lines_strewn_over_the_image_are_not_taken_for_the_target():
+    rng = np.random.default_rng(0)
+    image = 0.3 * (rng.random((128, 128), np.float32) < 0.03).astype(np.float32) + np.float32(1e-4)
+    image[50:70, 30:54] = 3 * (rng.random((20, 24)) < 0.5)
+    doppler, along = locate(image)
+    assert (doppler.centre, along.centre) == pytest.approx((60, 42), abs=2)
+    assert (doppler.width, along.width) == pytest.approx((19, 22), abs=3)
 
 
 def test_a_target_that_does_not_turn_is_not_usable():

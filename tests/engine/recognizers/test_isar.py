@@ -5,9 +5,9 @@ from isar_support import ISAR, META, echoes, noise, public_record
 from nctr import Block, Engine
 from nctr.engine.imaging.waveforms import Radar
 from nctr.engine.recognizers.dwells import DwellBuffers
-from nctr.tools.simulators.aircraft import draw_airframe
+from nctr.tools.simulators.aircraft import draw_airframe, nominal_airframe
 from nctr.tools.simulators.isar_dwells import Conditions, Encounter
-from nctr.tools.simulators.isar_echoes import Flight, Sounding
+from nctr.tools.simulators.isar_echoes import AIRLINER_ROTOR, Flight, Sounding
 from nctr.tools.simulators.isar_pulses import paper_radar_tracks, pulses
 
 FIGHTERS = ("fighter", "f15e", "mig29")
@@ -46,6 +46,14 @@ def test_the_public_mig25_ends_as_a_fighter(engine, meta):
 
 def test_an_airliner_needs_no_meta_and_no_whole_dwell(engine):
     assert ending(engine, stream(track_of("b737").columns["x"][:300])) in ("airliner", "b737")
+
+
+@pytest.mark.parametrize("name", ["b737", "tu154"])
+@pytest.mark.parametrize("aspect_deg", [50, 100, 280])
+def test_half_an_airliner_among_engine_lines_is_still_an_airliner(engine, name, aspect_deg):
+    conditions = Conditions(lost="rear", rotor=AIRLINER_ROTOR, jem_db=-8)
+    encounter = Encounter(nominal_airframe(name), Sounding(), Flight(aspect_deg, 0.07), conditions)
+    assert ending(engine, pulses(encounter, name, np.random.default_rng(0))) in ("airliner", name)
 
 
 @pytest.mark.parametrize("x", [noise((512, 64)), np.zeros((512, 64), complex), echoes(bursts=512, turn_rad=0)])
