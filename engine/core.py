@@ -69,6 +69,8 @@ class Engine:
         self.lane: Callable[[str, Callable[[], Block]], None] | None = None
         self._explain_finals = explain_finals
         self._clear()
+        # Once glibc has freed an array this large, it keeps a batch's memory for the next and does not page it in anew.
+        np.empty(2**23, np.uint8)
 
     def _clear(self) -> None:
         self.observations: Counter[tuple[str, str]] = Counter()  # rows, by kind and outcome

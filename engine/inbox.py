@@ -14,8 +14,8 @@ from numba import types
 from nctr.engine import wire
 from nctr.engine.kernel import kernel, record
 
-MAX_MESSAGES = 1024  # in one fill
-FILL_BYTES = 2**19  # a fill stops at this size: larger batches are no cheaper for each row
+MAX_MESSAGES = 2048  # in one fill
+FILL_BYTES = 2**21  # a fill stops at this size: larger batches are no cheaper for each row
 MAX_TOPIC_BYTES = 256  # a longer topic is cut, and is then no known one
 
 # Where a message's topic and payload start in the buffer, where the payload stops, and its number of frames.

@@ -14,6 +14,7 @@ from nctr.engine import alike, wire
 from nctr.engine.block import END, MAX_NAME, Batch, Block, numbers
 from nctr.engine.errors import Rejected
 from nctr.engine.inbox import MAX_MESSAGES, Inbox
+from nctr.engine.kernel import kernel
 from nctr.engine.losses import NOTE, Losses
 from nctr.engine.wire import Array
 
@@ -94,7 +95,9 @@ class Intake:
         self._spans = np.empty((MAX_MESSAGES, alike.MAX_SPANS), alike.SPAN)
         self._groups: dict[tuple, _Group] = {}
         self._filled: list[_Group] = []
-        alike.gather(self.inbox.buffer, np.zeros(1, alike.HEAD), self._spans, np.zeros(1, np.intp), 0)  # compiles it
+        head, first = np.zeros(1, alike.HEAD), np.zeros(1, np.intp)  # to compile what only like messages need
+        alike.gather(self.inbox.buffer, head, self._spans, first, 0)
+        _note(self._notes, head, first, 0, 0, 0)
 
     def allow(self, kinds: Iterable[str]) -> None:
         self._kinds |= {wire.topic(kind): kind for kind in kinds}
@@ -142,7 +145,7 @@ class Intake:
             message, group, first = self._checked(*places.item(members[0]))
         except (Rejected, *wire.DECODE_ERRORS):
             return False
-        heads, notes, rows = self._heads, self._notes, len(first.track)
+        heads, rows = self._heads, len(first.track)
         if group is None or len(first.columns) != heads[members[0]]["columns"]:  # a column is named twice
             return False
         ids, t, data = alike.gather(self.inbox.buffer, heads, self._spans, members, rows)
@@ -151,9 +154,8 @@ class Intake:
             column = data[start : (start := start + len(t) * row_bytes)]
             columns.append(column.copy() if columns else column)  # a copy is aligned
         values = _Values(ids[:-1].tobytes().decode().split("\0"), t, columns)
-        notes[members] = self.losses.sources[message.source], self._join(group, members.tolist(), values), rows, 0, 0
-        for name in ("seq", "rows_sent"):
-            notes[name][members] = heads[name][members]
+        source, number = self.losses.sources[message.source], self._join(group, members.tolist(), values)
+        _note(self._notes, heads, members, source, number, rows)
         return True
 
     def _join(self, group: _Group, messages: list[int], values: _Values) -> int:
@@ -199,6 +201,13 @@ class Intake:
             if len(data) != rows * row_bytes:
                 raise Rejected("shape", f"a column has {len(data)} bytes, and its shape needs {rows * row_bytes}")
         return message, group, _Values(track, t, chunks)
+
+
+@kernel
+def _note(notes: np.ndarray, heads: np.ndarray, members: np.ndarray, source: int, group: int, rows: int) -> None:
+    for member in members:
+        note, head = notes[member], heads[member]
+        note.source, note.group, note.rows, note.seq, note.rows_sent = source, group, rows, head.seq, head.rows_sent
 
 
 def _listed(name: str, column: Array, dtypes: tuple[str, ...]) -> list:

@@ -1,6 +1,7 @@
 """How every numba kernel is compiled."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import numba
@@ -13,9 +14,17 @@ F = TypeVar("F", bound=Callable[..., object])
 _FASTMATH = {"reassoc", "contract", "arcp", "nsz"}
 
 
+def _compiled(function: F, **options: bool) -> F:
+    jit = partial(numba.njit, nogil=True, fastmath=_FASTMATH, error_model="numpy", **options)
+    try:
+        return jit(cache=True)(function)
+    except RuntimeError:  # there is no folder that numba may write to
+        return jit()(function)
+
+
 def kernel(function: F) -> F:
     """Compile on first use and cache on disk. Kernels release the GIL and divide as NumPy does."""
-    return numba.njit(cache=True, nogil=True, fastmath=_FASTMATH, error_model="numpy")(function)
+    return _compiled(function)
 
 
 def inlined(function: F) -> F:
@@ -23,8 +32,7 @@ def inlined(function: F) -> F:
 
     It is compiled without reference counting, which costs more than a short loop does.
     """
-    options = {"fastmath": _FASTMATH, "error_model": "numpy", "forceinline": True, "_nrt": False}
-    return numba.njit(cache=True, nogil=True, **options)(function)
+    return _compiled(function, forceinline=True, _nrt=False)
 
 
 def record(**fields: str) -> np.dtype:

@@ -8,7 +8,8 @@ import onnxruntime
 from nctr.engine.bundle import Bundle
 from nctr.engine.errors import NctrError
 
-CHUNK_ROWS = 32  # a run's activations then stay in the processor's cache
+# A run has about this much input, so that its activations stay in the processor's cache.
+CHUNK_BYTES, LEAST_ROWS, MOST_ROWS = 2**17, 32, 128
 TOLERANCE = 1e-3  # of a score, between machines, as a share of the largest score
 
 
@@ -26,8 +27,7 @@ class Model:
             raise NctrError(f"ONNX Runtime cannot load the model: {_one_line(error)}") from None
         self._outputs = [output or self.session.get_outputs()[0].name]
         self._probabilities = probabilities
-        one_at_a_time = any(given.shape[:1] == [1] for given in self.session.get_inputs())
-        self._chunk = 1 if one_at_a_time else CHUNK_ROWS
+        self._one_at_a_time = any(given.shape[:1] == [1] for given in self.session.get_inputs())
 
     @classmethod
     def checked(cls, bundle: Bundle) -> "Model":
@@ -45,11 +45,13 @@ class Model:
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
         """Logits (rows, classes) as float32."""
-        rows = len(next(iter(inputs.values())))
-        chunks = (
-            {name: array[start : start + self._chunk] for name, array in inputs.items()}
-            for start in range(0, rows, self._chunk)
-        )
+        first = next(iter(inputs.values()))
+        rows = len(first)
+        size = 1 if self._one_at_a_time else min(max(CHUNK_BYTES * rows // max(first.nbytes, 1), LEAST_ROWS), MOST_ROWS)
+        chunks = [inputs]
+        if rows > size:
+            starts = range(0, rows, size)
+            chunks = [{name: array[start : start + size] for name, array in inputs.items()} for start in starts]
         try:
             parts = [self.session.run(self._outputs, chunk)[0] for chunk in chunks]
         except Exception as error:

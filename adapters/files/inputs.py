@@ -17,7 +17,7 @@ from nctr.engine.block import CLOCK, END, LANE, Batch
 from nctr.engine.errors import NctrError
 from nctr.engine.recording import read_recording
 
-BATCH_ROWS = 1024
+BATCH_ROWS = 2048
 ARRAY_SUFFIXES = (*containers.SUFFIXES, *sigmf.SUFFIXES)
 SUFFIXES = (*ARRAY_SUFFIXES, *spreadsheets.SUFFIXES, *captures.READERS, ".jsonl", ".mcap")
 

@@ -18,6 +18,7 @@ from nctr.engine.recognizers.profiles import Prepared, amplitude, prepare
 MAX_CELLS = 65_536
 MAX_STRETCH = 4.0  # how much finer or coarser than the model's a cell may be, and how much shorter a window
 HARMONICS = 4  # of the aspect angle, as a model is given it
+_INFINITY_BITS = np.float32(np.inf).view(np.uint32)
 
 Scale = Literal["linear", "db"]
 CellSize = Annotated[float, Meta(gt=1e-6, lt=1e6)]
@@ -108,6 +109,9 @@ def accept(block: Block, accepts: Accepts, preprocessing: Preprocessing, name: s
             raise Rejected("shape", "aspect_deg must be one real number for each row")
         columns["aspect_deg"] = aspect.reshape(-1).astype(np.float64)
     block = Block(block.kind, block.source, block.track, block.t, columns, {"scale": scale, "stretch": stretch or 1})
+    if len(columns) == 1 and columns["x"].view(np.uint32).max(initial=0) < _INFINITY_BITS:
+        block.meta["is_amplitude"] = scale == "linear"  # one pass has shown no value to be negative or not finite
+        return Accepted(block)
     faults = not_finite(block)
     if scale == "linear" and (in_db := looks_like_db(columns["x"])).any():
         faults.append((in_db, Rejected("scale", "amplitudes are negative; if they are in dB, set scale=db")))
@@ -127,7 +131,8 @@ def model_inputs(
 ) -> tuple[dict[str, np.ndarray], Prepared]:
     """What the model is fed for accepted rows."""
     x = block.columns["x"]
-    prepared = prepare(amplitude(x, block.meta["scale"]), accepts.cells, block.meta["stretch"])
+    as_it_is = block.meta.get("is_amplitude") and x.flags.carray and x.dtype == np.float32
+    prepared = prepare(x if as_it_is else amplitude(x, block.meta["scale"]), accepts.cells, block.meta["stretch"])
     x = prepared.x if preprocessing.normalise == "centred" else _normalised(x, preprocessing.normalise)
     if preprocessing.shape:
         x = x.reshape(len(x), *preprocessing.shape)

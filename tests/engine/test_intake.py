@@ -81,7 +81,7 @@ def test_like_messages_are_joined_and_the_order_of_arrival_is_kept():
         (message(columns={"x": array(X[:1])}), "shape"),
         (message(columns={"x": [[1, 2], [3]]}), "shape"),
         (message(columns={"x": ["a", "b"]}), "dtype"),
-        (message(meta={"pad": "x" * 2**18}), "limit"),
+        (message(meta={"pad": "x" * 2**19}), "limit"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -95,5 +95,9 @@ def _named(bundle: Bundle) -> list[Any]:
 
 
 def _frames_per_second(bundles: list[Bundle], test: DataSet) -> np.ndarray:
-    inputs = {"x": prepare(test.block.columns["x"][:512], CELLS).x}
-    return len(inputs["x"]) / cpu_seconds([partial(Model.checked(bundle), inputs) for bundle in bundles])
+    batches = np.split(prepare(np.resize(test.block.columns["x"], (512, CELLS)), CELLS).x, 512 // 32)
+
+    def through(model: Model) -> list[np.ndarray]:
+        return [model({"x": x}) for x in batches]
+
+    return 512 / cpu_seconds([partial(through, Model.checked(bundle)) for bundle in bundles])

@@ -109,7 +109,7 @@ function saidFigure(track, time, since) {
 
 function imageFigure(view, since) {
   const down = view.y[0] === "t" ? ["time, s", since(view.y[1]), since(view.y[2])] : view.y;
-  const chart = plot(405, 270, view.x, [down[0], down[2], down[1]]), image = new ImageData(...view.size);
+  const chart = plot(260, 250, view.x, [down[0], down[2], down[1]]), image = new ImageData(...view.size);
   [...atob(view.pixels)].forEach((pixel, n) => {
     const place = (pixel.charCodeAt(0) / 256) * (HEAT.length - 1), low = Math.floor(place);
     image.data.set([...HEAT[low].map((v, part) => v + (HEAT[low + 1][part] - v) * (place - low)), 255], 4 * n);
@@ -142,14 +142,14 @@ function drawPlan(chosen) {
   const [east, north] = ["east", "north"].map((axis) => extent([...paths.flatMap((path) => path[axis]), ...(hasSite ? [0] : [])]));
   const half = 0.53 * Math.max(east[1] - east[0], north[1] - north[0], 0.1);
   const axis = (name, [low, high]) => [name, (low + high) / 2 - half, (low + high) / 2 + half];
-  const chart = plot(442, 420, axis("east, km", east), axis("north, km", north));
+  const chart = plot(492, 420, axis("east, km", east), axis("north, km", north));
   for (const path of [...paths, ...paths.filter(({ track }) => track === chosen)]) {
     chart.line(path.east, path.north, path.track === chosen ? "#1c2530" : colour(labelOf(path.track)), path.track === chosen ? 3 : 1.2);
     chart.line([last(path.east)], [last(path.north)], colour(labelOf(path.track)), 3);
   }
   if (hasSite) chart.text("✚ site", chart.x(0) - 5, chart.y(0), "left");
   chart.canvas.onclick = ({ offsetX, offsetY }) => {
-    const scale = 442 / chart.canvas.clientWidth;
+    const scale = 492 / chart.canvas.clientWidth;
     const away = (path) => extent(path.east.map((v, n) => Math.hypot(chart.x(v) - offsetX * scale, chart.y(path.north[n]) - offsetY * scale)))[0];
     choose(paths.reduce((a, b) => (away(a) <= away(b) ? a : b)).track);
   };

@@ -14,7 +14,7 @@ from nctr.engine.model import Model
 from nctr.engine.recognizers.profiles import prepare
 from nctr.engine.wire import Array
 
-BATCH_MESSAGES = 512
+BATCH_MESSAGES = 512  # and kilobytes
 _NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
 
 
