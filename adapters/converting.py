@@ -9,9 +9,10 @@ from nctr.adapters.files.datasets import DataSet, data_set_batch
 from nctr.adapters.files.inputs import Input, as_data_sets, has_labels, read_batches, read_data_sets
 from nctr.adapters.files.observations import observation_lines
 from nctr.adapters.files.options import ReadOptions
-from nctr.adapters.files.outputs import require_other_file, require_suffix, whole_file, write_data_set
+from nctr.adapters.files.outputs import require_other_file, require_suffix, write_data_set
 from nctr.engine.block import END, Batch
 from nctr.engine.config import Config
+from nctr.engine.files import whole_file
 from nctr.engine.recording import Recorder, Setup
 
 

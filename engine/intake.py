@@ -38,7 +38,22 @@ class _Message(_Header, gc=False, kw_only=True):
     wait: bool = False
 
 
-_decode = msgspec.msgpack.Decoder(_Message).decode
+class _LargeMessage(_Message, gc=False, kw_only=True):
+    """Lists can take seventy times their size once decoded, so these have arrays alone."""
+
+    columns: Annotated[dict[str, Array], Meta(max_length=wire.MAX_COLUMNS)] = {}  # type: ignore[assignment]
+
+
+_decode_small, _decode_large = (msgspec.msgpack.Decoder(one).decode for one in (_Message, _LargeMessage))
+
+
+def _decode(payload: memoryview) -> _Message:
+    if len(payload) <= wire.MAX_LISTS_BYTES:
+        return _decode_small(payload)
+    try:
+        return _decode_large(payload)
+    except msgspec.ValidationError as error:
+        raise Rejected("limit", f"over {wire.MAX_LISTS_BYTES} bytes, columns must be arrays: {error}") from None
 
 
 class Arrival(NamedTuple):

@@ -17,6 +17,7 @@ RESULTS_TOPIC = b"results/"
 STATE_TOPIC = b"state/"  # subscribing to this and a name of one's own asks for every live track's state
 PAUSE_TOPIC = b"pause/"  # the engine is subscribed to this while sensors that can wait should do so
 MAX_MESSAGE_BYTES = 64 * 2**20
+MAX_LISTS_BYTES = 8 * 2**20  # of a message that has a plain list for a column
 MAX_MESSAGE_ROWS = 65_536
 MAX_META_BYTES = 2**18
 MAX_COLUMNS = 64

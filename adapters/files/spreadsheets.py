@@ -28,9 +28,15 @@ TRACK_FIELDS = {
     "heading_deg": Field("heading course true_track track hdg", ANGLE, "deg"),
     "climb_mps": Field("climb vertical_rate verticalrate vertrate vertical_speed climb_rate", SPEED),
     "rcs_m2": Field("rcs", AREA),
+    "acceleration_mps2": Field("acceleration", {"mps2": 1.0, "m_s2": 1.0, "g": 9.80665}),
+    "manoeuvre": Field("manoeuvre", {"code": 1.0}, "code"),
+    "wind_mps": Field("wind wind_speed", SPEED),
+    "wind_from_deg": Field("wind_from wind_direction", ANGLE, "deg"),
     "air_radar": Field("air_radar"),
     "ground_radar": Field("ground_radar"),
     "jamming": Field("jamming"),
+    "fighter": Field("fighter"),  # for training, these two stand in for a fused identity
+    "airliner": Field("airliner"),
 }
 # Exports that leave their units out, by headings that only they have together.
 _SI = {"alt_m": "m", "speed_mps": "mps", "climb_mps": "mps"}

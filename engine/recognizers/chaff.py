@@ -3,12 +3,11 @@
 import msgspec
 import numpy as np
 
-from nctr.engine.admission import record
 from nctr.engine.block import Block
 from nctr.engine.bundle import Bundle
 from nctr.engine.config import Config
 from nctr.engine.errors import NctrError
-from nctr.engine.kernel import inlined, kernel
+from nctr.engine.kernel import inlined, kernel, record
 from nctr.engine.masses import Scores
 from nctr.engine.model import Model
 from nctr.engine.recognizers import IDENTITY, Accepted, Observed, declared, kinematics

@@ -10,8 +10,7 @@ import itertools
 
 import numpy as np
 
-from nctr.engine.admission import record
-from nctr.engine.kernel import inlined, kernel
+from nctr.engine.kernel import inlined, kernel, record
 from nctr.engine.recognizers.chaff_surrogate import Surrogate
 from nctr.engine.recognizers.kinematics import distance_m, local
 from nctr.engine.tracks import grown

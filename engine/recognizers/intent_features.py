@@ -6,8 +6,7 @@ the RCS and emitters of the rows in between are averaged into it. A track's firs
 
 import numpy as np
 
-from nctr.engine.admission import record
-from nctr.engine.kernel import inlined, kernel
+from nctr.engine.kernel import inlined, kernel, record
 from nctr.engine.recognizers.kinematics import FIX, MANOEUVRES, local
 from nctr.engine.tracks import grown
 

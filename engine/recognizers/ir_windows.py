@@ -10,8 +10,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from nctr.engine.admission import record
-from nctr.engine.kernel import inlined, kernel
+from nctr.engine.kernel import inlined, kernel, record
 from nctr.engine.tracks import grown
 
 MIN_WINDOW, MAX_WINDOW = 8, 4096  # ticks

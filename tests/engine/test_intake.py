@@ -183,3 +183,8 @@ def test_no_message_can_raise(kind, changes, data):
     assert not (len(batch) and intake.rejected)
     results = ENGINE.process(batch)
     assert np.isfinite(results.probability).all()
+
+
+def test_a_large_message_must_have_arrays_and_not_lists():
+    assert read(message(columns={"x": [[]] * 9_000_000}))[0].rejected == {"limit": 1}
+    assert len(read(message(columns={"x": array(np.zeros((2, 1_200_000), "f4"))}))[1]) == 2

@@ -29,8 +29,9 @@ def command(time_s: tuple[float, ...], model: Path | None, out: Path | None, **g
     """
     import numpy as np
 
-    from nctr.adapters.files.outputs import require_suffix, whole_file
+    from nctr.adapters.files.outputs import require_suffix
     from nctr.engine.bundle import Bundle
+    from nctr.engine.files import whole_file
     from nctr.engine.recognizers.chaff import surrogate_of
     from nctr.engine.recognizers.chaff_surrogate import CONDITIONS, at_times
     from nctr.models_onnx import FOLDER
@@ -64,7 +65,7 @@ def _csv(conditions: "np.ndarray", rcs_m2: "np.ndarray") -> str:
 def _plot(out: Path, conditions: "np.ndarray", rcs_m2: "np.ndarray") -> None:
     from matplotlib.figure import Figure
 
-    from nctr.adapters.files.outputs import whole_file
+    from nctr.engine.files import whole_file
 
     figure, order = Figure(figsize=(7, 4.5), layout="constrained"), conditions[:, -1].argsort()
     axes = figure.subplots()
@@ -83,7 +84,8 @@ def _plot(out: Path, conditions: "np.ndarray", rcs_m2: "np.ndarray") -> None:
 @options.seed
 def simulate(out: Path, tracks: int, wind: bool, seed: int) -> None:
     """Tracks of clouds and of slow objects at 10 rows a second; or the cloud model's curves."""
-    from nctr.adapters.files.outputs import require_suffix, whole_file, write_data_set
+    from nctr.adapters.files.outputs import require_suffix, write_data_set
+    from nctr.engine.files import whole_file
     from nctr.tools.simulators import chaff_cloud, chaff_tracks, flights
     from nctr.tools.terminal import note
 

@@ -19,15 +19,25 @@ MAX_MATRIX = 30  # classes; beyond this the confusion matrix is only in the JSON
 @click.option("--data", type=options.FILE, required=True, help="A labelled data set that it was not trained on.")
 @click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
 @click.option("--report", "page", type=options.NEW_FILE, help="Also draw the scores and tracks in one .html file.")
+@options.site
 @options.config
 @options.reading
 def command(
-    bundle: Path, data: Path, as_json: bool, page: Path | None, config: "Config | None", read: ReadOptions
+    bundle: Path,
+    data: Path,
+    as_json: bool,
+    page: Path | None,
+    site: tuple[float, float] | None,
+    config: "Config | None",
+    read: ReadOptions,
 ) -> None:
     """Score a bundle by row and by track."""
+    from msgspec.structs import replace
+
     from nctr.adapters.files.inputs import read_data_set
     from nctr.adapters.files.outputs import require_suffix
     from nctr.engine.bundle import Bundle
+    from nctr.engine.config import Config
     from nctr.engine.recognizers import recognizer_class
     from nctr.tools.evaluation import evaluate
     from nctr.tools.report import write_report
@@ -37,7 +47,8 @@ def command(
         require_suffix(page, ".html")
     loaded = Bundle.read(bundle)
     read = dataclasses.replace(read, model_kind=recognizer_class(loaded.manifest.recognizer).kind)
-    given, history = read_data_set(data, read), History(config.site if config else None)
+    config = replace(config or Config(), **({"site": site} if site else {}))
+    given, history = read_data_set(data, read), History(config.site)
     report = evaluate(loaded, given, config, history.add if page else None)
     if page and given.label is not None:
         truth = dict(zip(given.block.track, given.label.tolist()))

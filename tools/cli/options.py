@@ -29,31 +29,36 @@ def _read_config(context: click.Context, parameter: click.Parameter, path: Path 
 config = click.option("--config", type=FILE, callback=_read_config, help="Settings in a TOML file.")
 
 
+def _parse_site(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[float, float] | None:
+    from nctr.engine.config import Config
+
+    if text is None:
+        return None
+    try:
+        return Config.parse({"site": [float(part) for part in text.split(",")]}).site
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not LAT,LON in degrees, such as 51.5,-0.5") from None
+
+
+site = click.option(
+    "--site", metavar="LAT,LON", callback=_parse_site, help="In degrees; intention is judged against it."
+)
+
+
 def engine(function: Callable[..., None]) -> Callable[..., None]:
     """The options of whatever runs the core, passed on as `config` and as `overrides` of its settings."""
 
     @click.option("--model", "models", type=FOLDER, multiple=True, help="A bundle; repeatable. Only those given load.")
-    @click.option("--site", metavar="LAT,LON", help="The site in degrees, against which intention is judged.")
+    @site
     @config
     @functools.wraps(function)
-    def command(models: tuple[Path, ...], site: str | None, **others: Any) -> None:
+    def command(models: tuple[Path, ...], site: tuple[float, float] | None, **others: Any) -> None:
         overrides: dict[str, Any] = {"models": list(map(str, models))} if models else {}
         if site:
-            overrides["site"] = _parse_site(site)
+            overrides["site"] = site
         function(overrides=overrides, **others)
 
     return command
-
-
-def _parse_site(text: str) -> tuple[float, float] | None:
-    from nctr.engine.config import Config
-
-    try:
-        return Config.parse({"site": [float(part) for part in text.split(",")]}).site
-    except ValueError:
-        raise click.BadParameter(
-            f"{text!r} is not LAT,LON in degrees, such as 51.5,-0.5", param_hint="--site"
-        ) from None
 
 
 def _pairs(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -147,4 +152,3 @@ def training(function: Callable[..., None]) -> Callable[..., None]:
 
 
 resume = click.option("--resume", is_flag=True, help="Go on from where the same command was interrupted.")
-site = click.option("--site", metavar="LAT,LON", callback=lambda _, __, at: at and _parse_site(at), help="In degrees.")

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from nctr.adapters.files.outputs import whole_file
+from nctr.engine.files import whole_file
 from nctr.tools.report.history import History
 
 

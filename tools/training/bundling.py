@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 
 from nctr.adapters.files.datasets import DataSet
-from nctr.adapters.files.outputs import whole_file
 from nctr.engine.bundle import Bundle, Calibration, Manifest, Reference
 from nctr.engine.errors import NctrError
+from nctr.engine.files import whole_file
 from nctr.engine.model import Model
 from nctr.engine.tree import UNKNOWN, ClassTree, Table
 from nctr.engine.wire import Array

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nctr.adapters.files.outputs import whole_file
 from nctr.engine.errors import NctrError
+from nctr.engine.files import whole_file
 from nctr.tools.terminal import progress
 
 Inputs = Mapping[str, np.ndarray]  # by the names of the network's `forward` arguments

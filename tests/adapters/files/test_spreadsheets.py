@@ -8,6 +8,7 @@ import pytest
 from nctr import NctrError
 from nctr.adapters.files.inputs import read_data_set
 from nctr.adapters.files.options import ReadOptions
+from nctr.engine.recognizers.kinematics import GEODETIC, OPTIONAL
 from support import json_rows, public_data
 
 CLEAN = "track_id,time,lat,lon,altitude_m\nA,1768348800,51.5,-0.25,3048\nA,1768348810,51.75,-0.5,1524\n"
@@ -88,3 +89,10 @@ def test_an_id_stays_text_in_a_csv_of_results(cli, tmp_path):
     cli("replay", tmp_path / "in.jsonl", "--out", tmp_path / "out.csv")
     with (tmp_path / "out.csv").open() as file:
         assert [row["track"] for row in csv.DictReader(file)][:4] == ["'=1+1", "'@A1", "-7", "a,b"]
+
+
+def test_a_track_table_can_hold_every_field_that_the_engine_reads(read):
+    text = ",".join(["t", *GEODETIC, *OPTIONAL]) + "\n" + ",".join(["1"] * (4 + len(OPTIONAL))) + "\n"
+    assert {name: column[0] for name, column in read(text).block.columns.items()} == dict.fromkeys(
+        GEODETIC | OPTIONAL, 1
+    )
