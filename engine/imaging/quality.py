@@ -11,9 +11,12 @@ _ABOVE_MEDIAN_NOISE = 8.0  # noise alone passes this in one pixel of 250
 _LIT_SHARE = 0.015  # of the brightness: weaker pixels are sidelobes and engine lines as often as target
 _ABOVE_STRIPE = 25.0  # times a range cell's own floor, which engines and missing bursts raise
 _TARGET_SHARE = 0.93  # of what is lit
-# Stepped-frequency bursts strew engine lines over range as well as Doppler. If what is lit fills this much of both
-# axes, and its brighter pixels lie in under this share of that area, then those alone are the target.
-_FILLED, _CORE_SHARE, _CORE_AREA = 0.35, 0.15, 0.6
+# Stepped-frequency bursts strew engine lines over range as well as Doppler. If what is lit fills this much of each
+# axis, and its brighter pixels lie in much less of that area, then those alone are the target. Asking for less of
+# range would sometimes cut an airliner down to its bright engines, which are the size of a fighter.
+_FILLED_DOPPLER, _FILLED_RANGE = 0.35, 0.65
+_CORE_SHARE = 0.15  # of the brightness
+_CORE_AREA = 0.6
 
 
 def entropy(power: Floats) -> float:
@@ -55,7 +58,7 @@ def locate(power: Floats) -> tuple[Span, Span]:
         return Span(*_shortest_arc(doppler, _TARGET_SHARE)), Span(*_shortest_arc(along, _TARGET_SHARE))
 
     doppler, along = lit_above(_LIT_SHARE)
-    if doppler.width > _FILLED * power.shape[0] and along.width > _FILLED * power.shape[1]:
+    if doppler.width > _FILLED_DOPPLER * power.shape[0] and along.width > _FILLED_RANGE * power.shape[1]:
         core = lit_above(_CORE_SHARE)
         if core[0].width * core[1].width < _CORE_AREA * doppler.width * along.width:
             return core

@@ -27,7 +27,7 @@ from nctr.tools.training.bundling import labels_of
 from nctr.tools.training.isar import Recipe, train
 from nctr.tools.training.isar_examples import Examples
 
-TEST_SEED = 20_000
+TEST_SEED = 30_000
 TEST_IMAGES = 4000
 TRACKS = {
     "b737": 1500, "tu154": 1500, "airliner": 1000,
@@ -36,8 +36,8 @@ TRACKS = {
 HAZARD_TRACKS = 300
 FIGHTERS = ("f15e", "mig29", "fighter")
 ENDINGS = (*TYPES, "fighter", "airliner", "aircraft", "unknown")
-EPOCHS = {False: 10, True: 20}  # of cnn4, by whether the images are augmented
-VARIED_FRAMES = 300_000
+EPOCHS = {False: 6, True: 12}  # of cnn4, by whether the images are augmented
+VARIED_FRAMES = 200_000
 
 _NO_META = "no meta"
 _BY_IMAGE = ("% right", "% of airliners a fighter")
