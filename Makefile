@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-TORCH := torch==2.13.0
+TORCH := torch==2.13.0 torchvision==0.28.0
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: demo test lint install install-dev

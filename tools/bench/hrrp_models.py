@@ -25,7 +25,7 @@ SNRS_DB = (-10, -5, 0, 5, 10, 20)
 VARIANTS_SNR_DB = 10
 LONG, SHORT = 1_500_000, 250_000  # training frames
 CURVES = (
-    ("compact", LONG), ("af-bitcn", LONG),
+    ("compact", 4 * LONG), ("compact", LONG), ("af-bitcn", LONG),  # the first has the default budget
     ("compact", SHORT), ("af-bitcn", SHORT), ("bigru", SHORT), ("cnn-bigru", SHORT),
 )  # fmt: skip
 VARIANTS = ("af-bitcn", "af-bitcn-concat", "af-bitcn-product", "tcn-forward", "tcn-backward")

@@ -109,7 +109,7 @@ function saidFigure(track, time, since) {
 
 function imageFigure(view, since) {
   const down = view.y[0] === "t" ? ["time, s", since(view.y[1]), since(view.y[2])] : view.y;
-  const chart = plot(260, 250, view.x, [down[0], down[2], down[1]]), image = new ImageData(...view.size);
+  const chart = plot(256, 250, view.x, [down[0], down[2], down[1]]), image = new ImageData(...view.size);
   [...atob(view.pixels)].forEach((pixel, n) => {
     const place = (pixel.charCodeAt(0) / 256) * (HEAT.length - 1), low = Math.floor(place);
     image.data.set([...HEAT[low].map((v, part) => v + (HEAT[low + 1][part] - v) * (place - low)), 255], 4 * n);
