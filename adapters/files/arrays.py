@@ -31,6 +31,9 @@ class ArrayFile:
             self._settle(sigmf.open_sigmf(path, options.meta) if is_sigmf else open_arrays(path), options)
         except NctrError as error:
             raise NctrError(f"{path}: {error}") from None
+        if self._kind == "pulses" and path.suffix.lower() == ".mat" and not (options.transpose or self._per_row):
+            # MATLAB users mostly keep a burst in a column, and nothing else in this file shows which way it lies.
+            options.warn("read as {} bursts of {} samples; if bursts are columns, add --transpose".format(*self._shape))
 
     def read(self, rows: slice = slice(None)) -> DataSet:
         start, stop, _ = rows.indices(self.rows)

@@ -18,6 +18,7 @@ class Dwell:
     x: Complex  # (bursts, samples)
     t: Floats  # (bursts,), rising
     range_start_m: Floats | None = None
+    range_rate_mps: float = np.nan  # from the track's kinematics
 
     @classmethod
     def of(cls, accepted: Block) -> "Dwell":
@@ -52,7 +53,9 @@ class Dwell:
         rows = self.spectra()
         if np.count_nonzero(rows.any(axis=1)) < MIN_BURSTS:
             return None
-        return focus(rows, self.radar.relative_band, self.radar.duty(rows.shape[1], self.period_s))
+        period_s = self.period_s
+        step_cells = self.range_rate_mps * period_s / (self.radar.cell_m or np.nan)
+        return focus(rows, self.radar.relative_band, self.radar.duty(rows.shape[1], period_s), step_cells)
 
     def _grid(self) -> tuple[Floats, float]:
         """Each burst's place, and the period. Steps are counted one by one, so no error builds up."""

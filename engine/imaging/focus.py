@@ -15,6 +15,7 @@ MIN_BURSTS = 16
 _MIN_CONTRAST = 0.5
 _MIN_DOPPLER_CELLS, _MIN_RANGE_CELLS = 3.0, 7.0
 _PROBE_BURSTS = 48
+_SEEDED_SHARE = 0.1  # of the range window, moved during a burst
 _MIN_GATE_CELLS = 48
 # The interval is made long enough for the target to span this many Doppler cells for each range cell.
 _DOPPLER_PER_RANGE_CELL = 1.5
@@ -58,15 +59,18 @@ class _Motion:
         return rotate(spectra[interval], linear=self.walk[interval] % spectra.shape[1], square=self.within[interval])
 
 
-def focus(spectra: Complex, relative_band: float | None = None, duty: float = 0.0) -> Focused:
+def focus(
+    spectra: Complex, relative_band: float | None = None, duty: float = 0.0, step_cells: float = np.nan
+) -> Focused:
     """Focus a dwell (bursts, frequencies) of at least MIN_BURSTS bursts.
 
     `relative_band` is bandwidth / f0. `duty` is the share of the time between bursts that one burst takes:
-    0 for a single pulse, 1 for stepped-frequency bursts sent back to back.
+    0 for a single pulse, 1 for stepped-frequency bursts sent back to back. `step_cells` is how far the
+    tracker says that the target moves from one burst to the next.
     """
     spectra = normalised(spectra)
     present = np.asarray(spectra.view(np.float32).any(axis=1))
-    motion, probe = _translation(spectra, _fullest(present, _PROBE_BURSTS), duty)
+    motion, probe = _translation(spectra, _fullest(present, _PROBE_BURSTS), duty, step_cells)
     doppler, along = locate(probe)
     # A point is about one cell wide however short the probe, and that part does not grow with the interval.
     wanted = len(probe) * np.clip(_DOPPLER_PER_RANGE_CELL * along.width, 36, 96) / max(doppler.width - 1, 0.1)
@@ -96,15 +100,21 @@ def _fullest(present: np.ndarray, length: int) -> slice:
     return slice(start, start + length)
 
 
-def _translation(spectra: Complex, probe: slice, duty: float) -> tuple[_Motion, Floats]:
+def _translation(spectra: Complex, probe: slice, duty: float, step_cells: float) -> tuple[_Motion, Floats]:
     """The account of the target's motion that gives the sharpest short image, and that image."""
     cells = spectra.shape[1]
     walks = alignment.walks(spectra)
     within = duty * np.gradient(walks[0])
     # The radar may have compensated the motion within a burst itself.
     withins = [0 * within, within] if np.abs(within).max() > 0.2 else [within]
+    motions = [_Motion(walk, within) for walk in walks for within in withins]
+    # A fast target's profiles are smeared too widely to align, until the tracker's speed has been taken out.
+    if abs(duty * step_cells) > _SEEDED_SHARE * cells:
+        seed = _Motion(step_cells * np.arange(len(spectra)), np.full(len(spectra), duty * step_cells))
+        rest = alignment.walks(seed.remove(spectra, slice(None)))[0]
+        motions.append(_Motion(seed.walk + rest, seed.within + duty * np.gradient(rest)))
     trials = []
-    for motion in (_Motion(walk, within) for walk in walks for within in withins):
+    for motion in motions:
         profiles = fft.ifft(motion.remove(spectra, probe) * taper(cells, 0.3), overwrite_x=True)
         trials.append((motion, image_power(profiles, autofocus(profiles, 2) * taper(len(profiles), 0.3))))
     return min(trials, key=lambda trial: entropy(trial[1]))

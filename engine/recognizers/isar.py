@@ -1,5 +1,6 @@
 """ISAR: a track's pulses are focused into an image, and a network names the aircraft in it."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Self
 
@@ -54,7 +55,8 @@ class IsarRecognizer:
         if x.ndim == 3:
             return Observed(scores(self._model, x, block.columns["depth_m"]))
         due = self._buffers.add(block.meta["radar"], x, block.t, block.columns["range_start_m"], channel, fresh)
-        return [Job(one.row, partial(self._recognise, one)) for one in due]
+        rates_mps = block.columns["range_rate_mps"]
+        return [Job(one.row, partial(self._recognise, one, float(rates_mps[one.row]))) for one in due]
 
     def inherit(self, older: Self) -> None:
         if older._buffers.bursts == self._buffers.bursts:
@@ -65,8 +67,8 @@ class IsarRecognizer:
         meta = {"f0_hz": 1e10, "bandwidth_hz": 5e8}
         return Block(self.kind, "", "", np.arange(FIRST_LOOK) / 1e3, {"x": np.exp(2j * np.pi * turns)}, meta)
 
-    def _recognise(self, due: Due) -> Scores:
-        dwell = due.dwell()
+    def _recognise(self, due: Due, range_rate_mps: float) -> Scores:
+        dwell = replace(due.dwell(), range_rate_mps=range_rate_mps)
         image = dwell.focus()
         if image is not None and worth_classifying(image, due.whole):
             return scores(self._model, chip(image)[None], np.array([depth_m(image, dwell.radar.cell_m)]))

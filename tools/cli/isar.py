@@ -34,7 +34,8 @@ def command(file: Path, out: Path, plain: bool, track: str | None, read: ReadOpt
     """Focus the pulses of a .mat, .npy or .npz file into an image. Rows are bursts."""
     import numpy as np
 
-    from nctr.adapters.files.outputs import require_suffix, whole_file
+    from nctr.adapters.files.outputs import require_suffix
+    from nctr.engine.files import whole_file
     from nctr.engine.imaging.focus import normalised
     from nctr.engine.imaging.phasors import power
     from nctr.engine.imaging.plain import plain_image
@@ -44,8 +45,6 @@ def command(file: Path, out: Path, plain: bool, track: str | None, read: ReadOpt
     if out.exists() and out.samefile(file):
         raise NctrError(f"{out} is the input, and would be overwritten")
     dwell, timed = _read(file, track, read)
-    if file.suffix.lower() == ".mat" and not read.transpose:  # MATLAB users mostly keep a burst in a column
-        read.warn("read as {} bursts of {} samples; if bursts are columns, add --transpose".format(*dwell.x.shape))
     if plain:
         image, oversampling = plain_image(dwell.spectra()), 1
         bursts, sharpness = slice(0, len(image)), power(normalised(image))
