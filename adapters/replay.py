@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from nctr.adapters.files.inputs import Input, is_recording, read_batches
+from nctr.adapters.files.inputs import BATCH_ROWS, Input, is_recording, read_batches
 from nctr.adapters.files.options import ReadOptions
+from nctr.adapters.files.ordering import gathered
 from nctr.engine.block import END, Batch, Block
 from nctr.engine.config import Config
 from nctr.engine.core import Engine
@@ -43,6 +44,7 @@ class Replay:
         **overrides: Any,
     ) -> None:
         self._run, self._batches, self._is_new = "", 0, True
+        self._is_live = not all(isinstance(one, Path) for one in paths)
         self._shard, self._causes, self._tracks = shard, Counter[str](), 0
         self._earlier: Counter[tuple[str, str]] = Counter()  # the counts of engines before this one
         self._steps: Iterable[Record]
@@ -78,7 +80,7 @@ class Replay:
 
     def _applied(self) -> Iterator[tuple[Batch, Results]]:
         setup = None  # one that does not follow on, which waits for its state
-        for step in self._steps:
+        for step, count in _in_batches(self._steps, 1 if self._is_live else BATCH_ROWS // 4):
             if isinstance(step, Setup):
                 if (step.run, step.batches) != (self._run, self._batches):
                     setup = step
@@ -94,7 +96,7 @@ class Replay:
                     self._end(but=self._own(step.tracks()))
                 setup = None
             else:
-                self._batches, self._is_new = self._batches + 1, False
+                self._batches, self._is_new = self._batches + count, False
                 batch = part(step, *self._shard) if self._shard else step
                 yield batch, self.engine.process(batch)
         yield self._end()
@@ -114,3 +116,18 @@ class Replay:
     def _end(self, but: Collection[str] = ()) -> tuple[Batch, Results]:
         ends = Batch([Block(END, "", [track for track in self.engine.ends().track if track not in but])])
         return ends, self.engine.process(ends)
+
+
+def _in_batches(steps: Iterable[Record], least_rows: int) -> Iterator[tuple[Record, int]]:
+    """Each step and how many it stands for. A quiet service records a row at a time, which is slow to apply."""
+    small: list[Batch] = []
+    rows = 0
+    for step in itertools.chain(steps, [None]):
+        if isinstance(step, Batch):
+            small.append(step)
+            rows += len(step)
+        if small and (rows >= least_rows or not isinstance(step, Batch)):
+            yield gathered(small), len(small)
+            small, rows = [], 0
+        if isinstance(step, Setup | State):
+            yield step, 0

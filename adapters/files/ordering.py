@@ -31,6 +31,31 @@ def joined(batches: Iterable[Batch]) -> Batch:
     return Batch(blocks, np.concatenate(orders))
 
 
+def gathered(batches: list[Batch]) -> Batch:
+    """One batch after the other, with the blocks that are laid out alike made one."""
+    if len(batches) == 1:
+        return batches[0]
+    groups: dict[tuple, tuple[int, list[Block]]] = {}
+    order: list[int] = []
+    for batch in batches:
+        numbers: list[int] = []
+        for block in batch.blocks:
+            layout = ((name, column.dtype, column.shape[1:]) for name, column in block.columns.items())
+            key: tuple = (block.kind, block.source, repr(block.meta), *layout)
+            if key in groups and groups[key][0] in numbers:  # like blocks of one batch may be interleaved
+                key += (len(groups),)
+            number, like = groups.setdefault(key, (len(groups), []))
+            like.append(block)
+            numbers.append(number)
+        order += numbers * len(batch) if len(numbers) == 1 else [numbers[n] for n in batch.block_numbers().tolist()]
+    blocks = []
+    for _, like in groups.values():
+        track, t = [one for block in like for one in block.track], np.concatenate([block.t for block in like])
+        columns = {name: np.concatenate([block.columns[name] for block in like]) for name in like[0].columns}
+        blocks.append(Block(like[0].kind, like[0].source, track, t, columns, like[0].meta))
+    return Batch(blocks, np.array(order, int))
+
+
 def row_times(batch: Batch) -> np.ndarray:
     """Each row's time, in the batch's order."""
     return np.concatenate([np.zeros(0), *(block.t for block in batch.blocks)])[batch.sequence()]

@@ -1,5 +1,6 @@
 """Range profile preprocessing. The engine and training both call `prepare`."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -33,8 +34,14 @@ def prepare(amplitudes: Floats, cells: int, stretch: float = 1.0) -> Prepared:
         _resample(amplitudes, resampled)
         amplitudes = resampled
     prepared = Prepared(*(np.empty((rows, width), np.float32) for width in (cells, LAGS, 2)))
-    _normalise(amplitudes, *prepared)
+    _normalise(amplitudes, *_circle(amplitudes.shape[1]), *prepared)
     return prepared
+
+
+@lru_cache(maxsize=16)
+def _circle(cells: int) -> tuple[Floats, Floats]:
+    turn = np.arange(cells) * (2 * np.pi / cells)
+    return np.cos(turn).astype(np.float32), np.sin(turn).astype(np.float32)
 
 
 @kernel
@@ -58,12 +65,10 @@ def _resample(x: Floats, out: Floats) -> None:
 
 
 @kernel
-def _normalise(x: Floats, out: Floats, look: Floats, cues: Floats) -> None:
+def _normalise(x: Floats, cos: Floats, sin: Floats, out: Floats, look: Floats, cues: Floats) -> None:
     cells, width = x.shape[1], out.shape[1]
-    turn = np.arange(cells) * (2 * np.pi / cells)
-    cos, sin = np.cos(turn).astype(np.float32), np.sin(turn).astype(np.float32)
     twice = np.empty(2 * cells + LAGS, np.float32)  # the row repeated, so that no index wraps
-    zero = np.float32(0)
+    second, zero = twice[cells:], np.float32(0)
     # Floats that are not negative order as their bits do, and an integer maximum vectorises.
     bits = x.view(np.int32)
     peak_bits = np.zeros(1, np.int32)
@@ -90,15 +95,21 @@ def _normalise(x: Floats, out: Floats, look: Floats, cues: Floats) -> None:
             along += weight * weight * cos[cell]
             across += weight * weight * sin[cell]
         centre = int(np.rint(np.arctan2(across, along) * cells / (2 * np.pi)))
-        for cell in range(cells + LAGS):
-            twice[np.uint64(cells + cell)] = twice[cell]
+        for cell in range(cells):
+            second[cell] = twice[cell]
+        for cell in range(cells, cells + LAGS):
+            second[np.uint64(cell)] = twice[np.uint64(cell)]
 
         variance += np.float32(1e-12)
-        for lag in range(LAGS):
-            total = zero
+        for lag in range(0, LAGS, 4):  # four at a time share their loads
+            first_sum = second_sum = third_sum = fourth_sum = zero
             for cell in range(cells):
-                total += twice[cell] * twice[np.uint64(cell + lag + 1)]
-            look[row, lag] = total / variance
+                first_sum += twice[cell] * twice[np.uint64(cell + lag + 1)]
+                second_sum += twice[cell] * twice[np.uint64(cell + lag + 2)]
+                third_sum += twice[cell] * twice[np.uint64(cell + lag + 3)]
+                fourth_sum += twice[cell] * twice[np.uint64(cell + lag + 4)]
+            look[row, lag], look[row, lag + 1] = first_sum / variance, second_sum / variance
+            look[row, lag + 2], look[row, lag + 3] = third_sum / variance, fourth_sum / variance
         variance /= np.float32(cells)
         cues[row, 0] = 0.5 * np.log(variance / (mean * mean + 1e-6) + 1e-6)
         cues[row, 1] = 0.5 * np.log((1 - mean) ** 2 / variance * (mean > 0) + 1)
