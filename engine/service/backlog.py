@@ -1,7 +1,8 @@
 """Rows that wait for an engine, and which of them are shed when it cannot keep up.
 
-A burst may queue for `max_wait_s`. Once something has waited longer, the load is not a burst, and whatever
-is a tenth as old is shed until a second has passed with nothing that old. The blocks of a source that has
+A burst may queue for `max_wait_s`. Once something has waited longer, or the queue is full, the load is not a
+burst, and whatever is a tenth as old is shed until a second has passed with nothing that old. The
+blocks of a source that has
 had less than half as much work done as the best served one are spared, so a flood costs its sender first.
 """
 
@@ -42,6 +43,7 @@ class Backlog:
         self.bytes += size
         self.patient_bytes += size * patient
         while self.bytes > self._max_bytes and len(self._live) + len(self._patient) > 1:
+            self._overloaded_until = arrived + CALM_S
             self.lose(self._take(self.patient_bytes > self.bytes / 2).batch)
 
     def pop(self, now: float) -> Waiting | None:

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,13 @@ def _until(condition: Callable[[], object]) -> None:
         if time.monotonic() > deadline:
             raise NctrError("the service stopped making progress")
         time.sleep(0.05)
+
+
+def _is_dead(process: psutil.Process) -> bool:
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def _named(title: str, figures: dict[str, Any]) -> Figures:
@@ -149,8 +157,11 @@ def placements(x: np.ndarray) -> Figures:
             time.sleep(2)  # for a snapshot
             while subscriber.receive(0):
                 pass
-            process, killed = psutil.Process(service.process.pid), time.monotonic()
-            (cluster.workers[0] if cluster else (process.children() or [process])[0]).kill()
+            process = psutil.Process((cluster.workers[0] if cluster else service.process).pid)
+            engine = process if name == names[0] else process.children()[0]
+            killed = time.monotonic()
+            (process if cluster else engine).kill()
+            _until(partial(_is_dead, engine))
             if name == names[0]:  # as systemd would
                 service.stop()
                 stack.enter_context(LocalService(*arguments, *service.endpoints))

@@ -16,14 +16,14 @@ def rows(source, count, kind="hrrp"):
     return Block(kind, source, ["1"] * count, 0)
 
 
-def played(rates, seconds, patient=()):
+def played(rates, seconds, patient=(), size=1000):
     """Rows done by source, their ages, and the backlog, for an engine with a fixed capacity on a made-up clock."""
     backlog, done, ages, free_at = Backlog(ServiceConfig(), lambda source: None), Counter(), [], 0.0
     for now in np.arange(0, seconds + 5, STEP_S):
         for waits in (False, True):
             due = [rows(one, round(rate * STEP_S)) for one, rate in rates.items() if (one in patient) == waits]
             if due and now < seconds:
-                backlog.put(Batch(due), now, 1000, waits)
+                backlog.put(Batch(due), now, size, waits)
         while free_at < now + STEP_S and (waiting := backlog.pop(max(now, free_at))):
             free_at = max(now, free_at) + len(waiting.batch) / CAPACITY
             for block in waiting.batch.blocks:
@@ -37,8 +37,9 @@ def test_a_short_burst_loses_nothing():
     assert (done["radar"], backlog.shed) == (CAPACITY / 2, {})
 
 
-def test_under_lasting_overload_rows_stay_fresh_and_all_are_accounted_for():
-    done, ages, backlog = played({"radar": 3 * CAPACITY}, 60)
+@pytest.mark.parametrize("size", [1000, 6 * 2**20])  # the second fills the queue before anything is old
+def test_under_lasting_overload_rows_stay_fresh_and_all_are_accounted_for(size):
+    done, ages, backlog = played({"radar": 3 * CAPACITY}, 60, size=size)
     assert done["radar"] + backlog.shed["hrrp"] == 3 * CAPACITY * 60
     assert done["radar"] > 0.98 * CAPACITY * 60
     assert np.quantile(ages, 0.99) < 0.25
