@@ -25,7 +25,7 @@ from nctr.tools.terminal import note
 BUNDLE = FOLDER / "hrrp"
 BARE, OURS, ONNX = "bare loop", "nctr", "ONNX Runtime alone"
 PEERS = ("bytewax", "csp", "mosec")
-REPEATS = 5
+REPEATS = 9
 IDLE_RATE_HZ = 500
 IMAGES_A_SECOND = 30  # as from 100 tracks with dwells of 3.3 s
 
@@ -41,8 +41,8 @@ def run(folder: Path, scale: float) -> Iterator[Figures]:
             _check(name, load, profiles[:64])
         turns = {size: _turns(loads, profiles, size, scale) for size in (1, 64)}
         yield from (_throughput(size, found) for size, found in turns.items())
-        best = max(peers, key=lambda name: np.median(turns[1][name][:, 1]), default=BARE)
-        yield _latency(loads, best, np.median(turns[1][best][:, 1]) / 2, scale)
+        capacities = {name: float(np.median(turns[1][name][:, 1])) for name in loads}
+        yield _latency(loads, capacities, max(peers, key=capacities.__getitem__, default=BARE), scale)
         if peers and importlib.util.find_spec("torch"):
             yield _with_the_papers_network(loads[OURS], peers, profiles, scale)
     yield _while_imaging(profiles, scale)
@@ -97,11 +97,11 @@ def _quantiles_ms(turns: list[np.ndarray]) -> list[float]:
     return np.median([np.quantile(1000 * one, [0.5, 0.99]) for one in turns], axis=0).round(2).tolist()
 
 
-def _latency(loads: dict[str, Load], best: str, rate_hz: float, scale: float) -> Figures:
-    rows = {name: [name] for name in loads}
+def _latency(loads: dict[str, Load], capacities: dict[str, float], best: str, scale: float) -> Figures:
+    rows, rate_hz = {name: [name] for name in loads}, capacities[best] / 2
     for rate in (IDLE_RATE_HZ, rate_hz):
         # A server that cannot carry the load would only make the run long.
-        able = {n: one for n, one in loads.items() if rate == IDLE_RATE_HZ or one.saturate(2000, 1).wall > rate}
+        able = {n: one for n, one in loads.items() if rate == IDLE_RATE_HZ or capacities[n] > rate}
         turns = [{name: load.latencies_s(scale, rate) for name, load in able.items()} for _ in range(REPEATS)]
         for name, row in rows.items():
             row += _quantiles_ms([turn[name] for turn in turns]) if name in able else ["-", "-"]  # type: ignore[arg-type]
