@@ -105,7 +105,7 @@ class Replay:
         config = self._settings(setup.config)
         config = replace(config, classes=setup.config.classes | config.classes)
         self.engine = Engine(setup.bundles or [], config, explain_finals=True)
-        self.engine.lane = lambda track, work: None
+        self.engine.lane = lambda *work: None
         self._run, self._batches = setup.run, setup.batches
 
     def _own(self, tracks: set[str]) -> set[str]:

@@ -10,7 +10,7 @@ with which its looks pass mass on to the children, and never passes on more than
 
 import numpy as np
 
-from nctr.engine.admission import NONE
+from nctr.engine.admission import FINISH, NONE
 from nctr.engine.combine import combine, commonality, disagreement, mass_below, scale, summarise, total_mass, unfold
 from nctr.engine.kernel import inlined, record
 
@@ -181,7 +181,8 @@ def fuse(
                 _absorb(nodes, memory, means[channel], looks[channel], row.t, mass[number], look[number], scratch)
             if not row.speaks:
                 continue
-            verdict.t = row.t
+            if row.action != FINISH or not verdict.t > row.t:  # an image that comes late takes no track back in time
+                verdict.t = row.t
 
         result = results[filled]
         result.track, result.head, result.row, result.final = (
@@ -195,6 +196,8 @@ def fuse(
         count = _gather(
             nodes, channels, memories, means, event.head, result.t, policy.time_to_live_s, scratch, q, echoes
         )
+        if event.row != NONE:
+            result.t = rows[event.row].t
         result.conflict = combine(nodes, q[:count], policy.rule, fused)
         result.disagreement = disagreement(nodes, q[:count])
         summarise(nodes, fused, belief, plausibility, probability[filled])

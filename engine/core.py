@@ -65,8 +65,9 @@ class Engine:
         classes = [config.classes, shipped_classes() if models is None else {}]
         self.config = config
         self.roster = Roster([(bundle, load_recognizer(bundle, config)) for bundle in bundles], classes)
-        # Takes a track and slow work for it, which gives a block for `process`. With None it is done in line.
-        self.lane: Callable[[str, Callable[[], Block]], None] | None = None
+        # Takes a track, a source, a time and slow work for them, which gives a block for `process`.
+        # With None it is done in line.
+        self.lane: Callable[[str, str, float, Callable[[], Block]], None] | None = None
         self._explain_finals = explain_finals
         self._clear()
         # Once glibc has freed an array this large, it keeps a batch's memory for the next and does not page it in anew.
@@ -302,7 +303,7 @@ class Engine:
         for job in found:
             assert self.lane is not None
             track, t = block.track[job.row], block.t[job.row]
-            self.lane(track, partial(_finish, job.run, track, t, stream, model, self.tree.names))
+            self.lane(track, stream.source, t, partial(_finish, job.run, track, t, stream, model, self.tree.names))
         return None
 
 

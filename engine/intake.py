@@ -76,6 +76,8 @@ class _Group:
             raise Rejected("limit", f"meta is larger than {wire.MAX_META_BYTES} bytes")
         self.kind, self.source, self.waits, self.layout, self.number = kind, message.source, message.wait, layout, -1
         self.meta = msgspec.msgpack.decode(message.meta, type=dict[str, Any] | None)
+        if _is_nested(self.meta, wire.MAX_NESTING):
+            raise Rejected("limit", f"meta is nested more than {wire.MAX_NESTING} deep")
         self.row_bytes = [math.prod(shape) * wire.parse_dtype(dtype).itemsize for _, dtype, shape in layout]
         if 0 in self.row_bytes:
             raise Rejected("shape", "a column's rows are empty")
@@ -202,7 +204,7 @@ class Intake:
         for name, column in message.columns.items():
             if not isinstance(column, Array):
                 column = Array.of(numbers(name, column))
-            if column.shape[:1] != (rows,):
+            if column.shape[:1] != (rows,) or len(column.shape) > wire.MAX_NESTING:
                 raise Rejected("shape", f"{name:.40} has shape {column.shape}, and the message has {rows} rows")
             layout.append((name, column.dtype, column.shape[1:]))
             chunks.append(column.data)
@@ -223,6 +225,14 @@ def _note(notes: np.ndarray, heads: np.ndarray, members: np.ndarray, source: int
     for member in members:
         note, head = notes[member], heads[member]
         note.source, note.group, note.rows, note.seq, note.rows_sent = source, group, rows, head.seq, head.rows_sent
+
+
+def _is_nested(value: Any, depth: int) -> bool:
+    """Whether it has containers deeper than `depth`."""
+    if not isinstance(value, dict | list | tuple):
+        return False
+    inner = [*value, *value.values()] if isinstance(value, dict) else value
+    return depth == 0 or any(_is_nested(one, depth - 1) for one in inner if not isinstance(one, str | float))
 
 
 def _listed(name: str, column: Array, dtypes: tuple[str, ...]) -> list:

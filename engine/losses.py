@@ -24,7 +24,7 @@ class Losses:
 
     def count(self, notes: np.ndarray) -> None:
         if _find_gaps(notes, self._last):
-            for number in np.flatnonzero(self._last["messages"]).tolist():
+            for number in np.flatnonzero(self._last["messages"] + self._last["rows"]).tolist():
                 source, last = self.sources.keys_by_number[number], self._last[number]
                 source = source if source in self.messages or len(self.messages) < MAX_STREAMS else OTHER
                 self.messages[source] += int(last["messages"])
@@ -38,15 +38,17 @@ class Losses:
 
 @kernel
 def _find_gaps(notes: np.ndarray, lasts: np.ndarray) -> bool:
-    """A gap in a source's `seq` is a loss, and a step back is a restart."""
+    """A gap in a source's `seq` is a loss, and a step back is a restart. A rejected message's rows are lost too."""
     found = False
     for note in notes:
         if note.source >= 0 and note.seq >= 0:
             last = lasts[note.source]
-            if last.seq >= 0 and note.seq - 1 > last.seq:
-                found = True
+            if note.seq == 0:
+                last.seq, last.rows_sent = -1, 0
+            if note.seq == 0 or 0 <= last.seq < note.seq:
                 last.messages += note.seq - last.seq - 1
                 if note.rows_sent >= 0 and last.rows_sent >= 0:
                     last.rows += max(0, note.rows_sent - last.rows_sent - note.rows)
+                found |= last.messages + last.rows > 0
             last.seq, last.rows_sent = note.seq, note.rows_sent
     return found

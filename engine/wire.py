@@ -21,6 +21,7 @@ MAX_LISTS_BYTES = 8 * 2**20  # of a message that has a plain list for a column
 MAX_MESSAGE_ROWS = 65_536
 MAX_META_BYTES = 2**18
 MAX_COLUMNS = 64
+MAX_NESTING = 8  # of meta, and the axes of a column
 
 # msgspec raises the second on deep nesting, even inside a key that it ignores.
 DECODE_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
@@ -37,7 +38,7 @@ def parse_dtype(name: str) -> np.dtype:
 
 class Array(msgspec.Struct, frozen=True, gc=False):
     dtype: str
-    shape: Annotated[tuple[Annotated[int, msgspec.Meta(ge=0, le=2**31)], ...], msgspec.Meta(max_length=8)]
+    shape: Annotated[tuple[Annotated[int, msgspec.Meta(ge=0, le=2**31)], ...], msgspec.Meta(max_length=MAX_NESTING)]
     data: bytes
 
     @classmethod

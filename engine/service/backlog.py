@@ -14,6 +14,7 @@ from nctr.engine.block import CLOCK, END, Batch
 from nctr.engine.config import ServiceConfig
 
 CALM_S = 1.0
+MAX_END_ROWS = 2**16  # kept beyond the limit on bytes
 SPARED_FOR = 3  # times the age at which the others are shed
 HALVING_S = 0.25  # of the count of each source's rows
 
@@ -32,11 +33,13 @@ class Backlog:
         self._on_shed = on_shed
         self._live: deque[Waiting] = deque()
         self._patient: deque[Waiting] = deque()  # from senders that wait when asked to; age does not shed these
+        self._ends: deque[Waiting] = deque()  # out of batches that were shed for want of room
+        self._end_rows = 0
         self._served: dict[str, float] = {}
         self._overloaded_until = self._halve_at = -1.0
 
     def __bool__(self) -> bool:
-        return bool(self._live or self._patient)
+        return bool(self._live or self._patient or self._ends)
 
     def put(self, batch: Batch, arrived: float, size: int, patient: bool) -> None:
         (self._patient if patient else self._live).append(Waiting(batch, arrived, size))
@@ -44,11 +47,20 @@ class Backlog:
         self.patient_bytes += size * patient
         while self.bytes > self._max_bytes and len(self._live) + len(self._patient) > 1:
             self._overloaded_until = arrived + CALM_S
-            self.lose(self._take(self.patient_bytes > self.bytes / 2).batch)
+            oldest = self._take(self.patient_bytes > self.bytes / 2)
+            ends = self._thinned(oldest.batch, spare=False)
+            if self._end_rows + len(ends) > MAX_END_ROWS:
+                self.lose(ends)
+            elif len(ends):
+                self._ends.append(oldest._replace(batch=ends))
+                self._end_rows += len(ends)
 
-    def pop(self, now: float) -> Waiting | None:
+    def pop(self, now: float, live_only: bool = False) -> Waiting | None:
         """The next rows to apply. Patient ones keep their turn only while that leaves the live ones fresh."""
-        live, patient, fresh_s = self._live, self._patient, self._max_wait_s / 10
+        if self._ends:
+            self._end_rows -= len(self._ends[0].batch)
+            return self._ends.popleft()
+        live, patient, fresh_s = self._live, () if live_only else self._patient, self._max_wait_s / 10
         while live:
             age_s = now - live[0].arrived
             if patient and patient[0].arrived <= live[0].arrived and age_s < fresh_s / 2:

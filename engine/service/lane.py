@@ -1,17 +1,20 @@
 """Slow work on a thread of its own, so that it delays no other recognizer."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from nctr.engine.block import Block
 
 MAX_JOBS = 256  # beyond this many waiting, the oldest is shed
+BUSY_JOBS = 16  # and beyond this many, senders that can wait do so
 
 
-class _Job(NamedTuple):
+class Job(NamedTuple):
     track: str
+    source: str
+    t: float
     work: Callable[[], Block]
     future: Future[Block]
 
@@ -21,13 +24,13 @@ class Lane:
         self.counts = Counter(done=0, shed=0, failed=0)
         self._on_failure, self._on_done = on_failure, on_done
         self._thread = ThreadPoolExecutor(1, "lane")
-        self._jobs: deque[_Job] = deque()
+        self._jobs: deque[Job] = deque()
 
     def __len__(self) -> int:
         return len(self._jobs)
 
-    def submit(self, track: str, work: Callable[[], Block]) -> None:
-        self._jobs.append(_Job(track, work, self._thread.submit(work)))
+    def submit(self, track: str, source: str, t: float, work: Callable[[], Block]) -> None:
+        self._jobs.append(Job(track, source, t, work, self._thread.submit(work)))
         self._jobs[-1].future.add_done_callback(lambda _: self._on_done())
         if len(self._jobs) > MAX_JOBS and (oldest := next((j for j in self._jobs if j.future.cancel()), None)):
             self._jobs.remove(oldest)
@@ -40,9 +43,12 @@ class Lane:
             done.append(self._jobs.popleft())
         return self._blocks(done)
 
-    def finish(self, tracks: Collection[str] | None = None) -> list[Block]:
-        """Do now what is waiting for these tracks, or for all, since they are about to end."""
-        due = [job for job in self._jobs if tracks is None or job.track in tracks]
+    def tracks(self) -> set[str]:
+        return {job.track for job in self._jobs}
+
+    def finish(self, is_due: Callable[[Job], bool] = lambda job: True) -> list[Block]:
+        """Do now the work whose track is about to end."""
+        due = list(filter(is_due, self._jobs))
         for job in due:
             self._jobs.remove(job)
         return self._blocks(due)
@@ -50,7 +56,7 @@ class Lane:
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
 
-    def _blocks(self, jobs: list[_Job]) -> list[Block]:
+    def _blocks(self, jobs: list[Job]) -> list[Block]:
         blocks = []
         for job in jobs:
             try:

@@ -25,7 +25,7 @@ METRICS = {
     "rows_rejected": Declared("counter", ("kind", "reason"), "The rejected rows, by cause."),
     "messages_rejected": Declared("counter", ("reason",), "Messages that could not be read."),
     "messages_lost": Declared("counter", ("source",), "Gaps in a source's seq."),
-    "rows_lost": Declared("counter", ("source",), "Rows in those gaps, where rows_sent says."),
+    "rows_lost": Declared("counter", ("source",), "Rows in those gaps and in rejected messages, by rows_sent."),
     "results": Declared("counter", (), "Result rows."),
     "conflict": Declared("counter", (), "The sum of their conflict."),
     "looks": Declared("counter", ("model",), "Profiles, images and windows that a model has judged."),

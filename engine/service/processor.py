@@ -10,17 +10,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from nctr.engine import wire
-from nctr.engine.block import END, Batch, Block
+from nctr.engine.block import Batch, Block
 from nctr.engine.config import Config
 from nctr.engine.core import Engine
 from nctr.engine.recognizers import IDENTITY
 from nctr.engine.recording import Setup
-from nctr.engine.service.lane import Lane
+from nctr.engine.service.lane import BUSY_JOBS, Lane
 from nctr.engine.service.logs import BoundedLog, Log
 from nctr.engine.service.metrics import Histogram, Tally, added, tally
+from nctr.engine.service.sequencer import Sequencer
 from nctr.engine.service.storage import Recording, Snapshots
 
 ENDS_A_BATCH = 8192
@@ -48,6 +47,7 @@ class Processor:
         self._lane = Lane(lambda error: self._warnings.warn("slow work failed", "", "lane", detail=repr(error)), wake)
         stack.callback(self._lane.close)
         self.engine.lane = self._lane.submit
+        self._sequencer = Sequencer(self.engine, self._lane, self._apply)
         self._snapshots = Snapshots(state, partial(self._disk_failed, "snapshot")) if state else None
         if self._snapshots and (age_s := self._snapshots.resume(self.engine.restore)) is not None:
             self._marks.append((time.monotonic() - age_s, self.engine.table.count("rows")))
@@ -63,15 +63,17 @@ class Processor:
     def versions(self) -> list[str]:
         return [model.bundle.version for model in self.engine.models]
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether so much slow work is waiting that rows which can wait should."""
+        return len(self._lane) > BUSY_JOBS
+
     def process(self, batch: Batch) -> None:
-        for piece in self._cut_before_ends(batch):
-            self._end_slow_work(piece)
-            self._apply(piece)
+        self._sequencer.process(batch)
 
     def turn(self) -> None:
         """Apply the slow work that has finished."""
-        if self._lane:
-            self._apply(Batch(self._lane.finished()))
+        self._sequencer.turn()
 
     def tick(self, now: float) -> None:
         """What goes by the wall clock. Call it several times a second."""
@@ -87,7 +89,7 @@ class Processor:
 
     def finish(self) -> None:
         """Keep the tracks for the next start, and then end them."""
-        self._apply(Batch(self._lane.finish()))
+        self._sequencer.finish(lambda job: True)
         if self._snapshots:
             self._snapshots.save(self.engine.snapshot)
             self._snapshots.wait()
@@ -145,20 +147,6 @@ class Processor:
                     self._recording.add(self._setup())
                 self._log.info("reloaded", models=self.versions)
 
-    def _cut_before_ends(self, batch: Batch) -> list[Batch]:
-        """Where rows may start slow work, their batch is cut so that the work is in before their end."""
-        if len(batch.blocks) > 1:
-            kinds = [block.kind for block in batch.blocks]
-            if END in kinds and any(m.recognizer.slow and m.recognizer.kind in kinds for m in self.engine.models):
-                ends = (np.array(kinds) == END)[batch.block_numbers()]
-                return list(batch.cut([0, *(np.flatnonzero(ends[1:] & ~ends[:-1]) + 1)]))
-        return [batch]
-
-    def _end_slow_work(self, batch: Batch) -> None:
-        if self._lane:
-            ending = {track for block in batch.blocks if block.kind == END for track in block.track}
-            self._apply(Batch(self._lane.finish(ending)))
-
     def _apply(self, batch: Batch) -> None:
         if not (rows := len(batch)):
             return
@@ -191,6 +179,7 @@ class Processor:
             self._end(self.engine.ends(silent_since))
 
     def _end(self, ends: Block) -> None:
-        self._end_slow_work(Batch([ends]))
+        ending = set(ends.track)
+        self._sequencer.finish(lambda job: job.track in ending)
         for batch in Batch([ends]).cut(range(0, len(ends), ENDS_A_BATCH)):
             self._apply(batch)

@@ -23,6 +23,7 @@ from nctr.engine.config import Config
 from nctr.engine.errors import NctrError
 from nctr.engine.recording import decode_batch
 from nctr.engine.service.logs import json_logger
+from nctr.engine.service.metrics import tally
 from nctr.engine.service.processor import Processor
 from nctr.engine.service.single import snapshot_path
 from nctr.engine.service.waiting import Waiter
@@ -49,7 +50,8 @@ class Hello(msgspec.Struct):
 class Report(msgspec.Struct):
     kinds: list[str]
     versions: list[str]
-    tally: list[tuple[tuple[str, ...], float]]
+    tally: dict[tuple[str, ...], float]
+    is_busy: bool
 
 
 def launch(orders: bytes) -> int:
@@ -62,7 +64,7 @@ def launch(orders: bytes) -> int:
 
 
 def main() -> None:
-    for number in (signal.SIGINT, signal.SIGHUP):  # a terminal sends these to the whole group
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):  # these may go to the whole group
         signal.signal(number, signal.SIG_IGN)
     orders = msgspec.json.decode(sys.stdin.buffer.readline(), type=Orders)
     threading.Thread(target=lambda: os.read(0, 1) or os._exit(1), daemon=True).start()
@@ -79,7 +81,7 @@ def _serve(stack: ExitStack, orders: Orders, link: zmq.Socket) -> None:
 
     def report() -> None:
         kinds = list(processor.engine.roster.kinds)
-        say(b"tally", encode(Report(kinds, processor.versions, list(processor.tally().items()))))
+        say(b"tally", encode(Report(kinds, processor.versions, dict(processor.tally()), processor.is_busy)))
 
     waiter, log = Waiter(), json_logger().bind(shard=orders.shard + 1)
     waiter.watch(link)
@@ -106,7 +108,8 @@ def _serve(stack: ExitStack, orders: Orders, link: zmq.Socket) -> None:
         heard = time.monotonic()
         if verb == b"rows":
             processor.process(decode_batch(body))
-            say(b"done")
+            rows = tally("observations", processor.engine.observations)  # so that a kill loses no count
+            say(b"done", encode(Report([], [], rows, processor.is_busy)))
         elif verb == b"ask":
             say(b"answer", encode(processor.answer(decode(body))))
         elif verb == b"reload":

@@ -120,7 +120,8 @@ class Shards:
                 break
         now = time.monotonic()
         for shard in self._shards:
-            while shard.identity and len(shard.sent) < IN_FLIGHT and (waiting := shard.backlog.pop(now)):
+            is_busy = bool(shard.report and shard.report.is_busy)
+            while shard.identity and len(shard.sent) < IN_FLIGHT and (waiting := shard.backlog.pop(now, is_busy)):
                 self._tell(shard, b"rows", encode_batch(waiting.batch))
                 shard.sent.append((waiting, now))
         return False  # what is left waits for a shard's word, which wakes the loop
@@ -157,7 +158,7 @@ class Shards:
         return future
 
     def tally(self) -> Tally:
-        return added(self._retired, *(dict(shard.report.tally) for shard in self._shards if shard.report))
+        return added(self._retired, *(shard.report.tally for shard in self._shards if shard.report))
 
     def finish(self) -> None:
         self._await(lambda shard: bool(shard.backlog or shard.sent))
@@ -170,7 +171,12 @@ class Shards:
             time.sleep(0.02)
 
     def _await(self, is_busy: Callable[[_Shard], bool]) -> None:
-        while any(s.identity and is_busy(s) and time.monotonic() - s.heard < GONE_S for s in self._shards):
+        def is_there(shard: _Shard) -> bool:
+            return bool(shard.identity) and time.monotonic() - shard.heard < (
+                RELAUNCH_S if shard.task.done() else GONE_S
+            )
+
+        while any(is_there(shard) and is_busy(shard) for shard in self._shards):
             self._link.poll(100)
             self.work()
 
@@ -182,7 +188,9 @@ class Shards:
         shard.heard = time.monotonic()
         if verb == b"results":
             self._publish(body)
-        elif verb == b"done":
+        elif verb == b"done" and shard.report:
+            latest = decode(body, type=Report)
+            shard.report.tally, shard.report.is_busy = shard.report.tally | latest.tally, latest.is_busy
             self.queues.done(*shard.sent.popleft(), shard.heard)
         elif verb == b"answer":
             shard.asked.popleft()(decode(body))
@@ -214,7 +222,7 @@ class Shards:
         """The shard is gone. What it had not finished is counted as shed."""
         self._by_identity.pop(shard.identity or b"", None)
         if shard.report:
-            counts = {key: count for key, count in shard.report.tally if METRICS[key[0]].type != "gauge"}
+            counts = {key: count for key, count in shard.report.tally.items() if METRICS[key[0]].type != "gauge"}
             self._retired = added(self._retired, counts)
         shard.identity = shard.report = None
         while shard.sent:

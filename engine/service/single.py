@@ -97,11 +97,13 @@ class Single:
 
     def work(self) -> bool:
         start = now = time.monotonic()
-        while now - start < WORK_S and (waiting := self._backlog.pop(now)):
+        self._processor.turn()
+        while waiting := self._backlog.pop(now, live_only=self._processor.is_busy):
             self._processor.process(waiting.batch)
             self.queues.done(waiting, now, now := time.monotonic())
-        self._processor.turn()
-        return bool(self._backlog)
+            if now - start >= WORK_S:
+                return True
+        return False
 
     def tick(self, now: float) -> None:
         self._processor.tick(now)
@@ -118,6 +120,6 @@ class Single:
         return self._processor.tally()
 
     def finish(self) -> None:
-        while self.work():
-            pass
+        while self.work() or self._backlog:
+            time.sleep(0.001 * self._processor.is_busy)
         self._processor.finish()

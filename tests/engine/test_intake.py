@@ -81,6 +81,8 @@ def test_like_messages_are_joined_and_the_order_of_arrival_is_kept():
         (message(columns={"x": array(X[:1])}), "shape"),
         (message(columns={"x": [[1, 2], [3]]}), "shape"),
         (message(columns={"x": ["a", "b"]}), "dtype"),
+        (message(columns={"x": np.zeros((2,) + (1,) * 8).tolist()}), "shape"),
+        (message(meta={"deep": [[[[[[[[1]]]]]]]]}), "limit"),
         (message(meta={"pad": "x" * 2**19}), "limit"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -98,7 +100,7 @@ def test_only_known_topics_and_two_frames_are_read():
     assert (intake.rejected, len(batch)) == ({"topic": 5, "frames": 2}, 0)
 
 
-def test_a_gap_is_a_loss_and_a_restart_or_a_rejected_message_is_not():
+def test_a_gap_is_a_loss_a_restart_is_not_and_a_rejected_message_loses_only_its_rows():
     intake, batch = read(
         message(seq=10, rows_sent=100),
         message(seq=13, rows_sent=107),
@@ -106,7 +108,7 @@ def test_a_gap_is_a_loss_and_a_restart_or_a_rejected_message_is_not():
         [b"ir/", message(seq=16, rows_sent=110, track=[], t=[], columns={})],
         message(seq=0, rows_sent=2),
     )
-    assert (intake.losses.messages, intake.losses.rows, len(batch)) == ({"radar": 3}, {"radar": 6}, 6)
+    assert (intake.losses.messages, intake.losses.rows, len(batch)) == ({"radar": 3}, {"radar": 8}, 6)
 
 
 def rows_of(batch):

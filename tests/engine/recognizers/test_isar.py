@@ -81,7 +81,7 @@ def test_results_do_not_depend_on_how_rows_are_cut():
 def test_imaging_waits_for_the_lane_and_owns_its_data(engine):
     block, jobs = track_of("b737", dwells=2), []
     in_line = list(Engine([ISAR]).process(block))
-    engine.lane = lambda track, job: jobs.append(job)
+    engine.lane = lambda track, source, t, job: jobs.append(job)
     assert len(engine.process(block)) == 0
     block.columns["x"][:] = 0
     assert [row for job in jobs for row in engine.process(job())] == in_line

@@ -65,5 +65,5 @@ def test_ends_outlive_shedding_and_bytes_are_bounded():
     backlog = Backlog(ServiceConfig(max_queue_mb=1), lambda source: None)
     for _ in range(10):
         backlog.put(Batch([rows("radar", 5), rows("radar", 1, "end")]), 0, 2**18, False)
-    assert (backlog.bytes, backlog.shed) == (2**20, {"hrrp": 30, "end": 6})
-    assert [block.kind for block in backlog.pop(9).batch.blocks] == ["end"]
+    assert (backlog.bytes, backlog.shed) == (2**20, {"hrrp": 30})
+    assert [block.kind for _ in range(10) for block in backlog.pop(9).batch.blocks] == ["end"] * 10

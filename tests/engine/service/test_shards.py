@@ -7,6 +7,8 @@ import psutil
 import pytest
 
 from nctr import Block, Engine, NctrError, Sensor, Subscriber
+from nctr.adapters.files.inputs import read_batches
+from nctr.adapters.files.options import ReadOptions
 from nctr.engine.block import Batch
 from nctr.engine.sharding import shard_of, split
 from support import HRRP, by_track, finals, json_rows, receive_until, report, snapshot_tracks, tracks_of, wait_for
@@ -21,6 +23,14 @@ def stream(seed):
         track, source = rng.choice(TRACKS), rng.choice(["a", "b"])
         ends = rng.random() < 0.05
         yield Block("end", source, track) if ends else report(track, t, source, bus=rng.random() / 2, b737=0.4)
+
+
+def recorded_tracks(folder):
+    try:
+        batches = list(read_batches(sorted(folder.glob("live*.mcap")), ReadOptions(warn=print)))
+    except NctrError:  # nothing has been flushed yet
+        return set()
+    return {track for batch in batches for block in batch.blocks for track in block.track}
 
 
 def test_the_hash_is_stable():
@@ -55,6 +65,7 @@ def test_shards_give_the_same_rows_and_resume_after_kill_9(where, request, serve
         before = sorted(receive_until(subscriber, lambda rows: len(rows) == 8), key=lambda row: row["track"])
         assert json.loads(service.get("/tracks/kept-4")[1])["channels"][0]["mass"]["airliner"] == 0.8
         wait_for(lambda: snapshot_tracks(tmp_path / "state") == set(names))
+        wait_for(lambda: set(names) <= recorded_tracks(tmp_path))
         victim = cluster.workers[0] if cluster else psutil.Process(service.process.pid).children()[0]
         victim.kill()
         wait_for(lambda: service.metric("nctr_shard_restarts_total"))
