@@ -28,7 +28,9 @@ def convert(inputs: Sequence[Input], out: Path, options: ReadOptions) -> int:
             else _without_ends(read_batches(inputs, options), options)
         )
         data = DataSet.joined(parts)
-        write_data_set(out, data)
+        write_data_set(
+            out, data._replace(sources=np.array(data.block.source) if data.sources is None else data.sources)
+        )
         return len(data.block)
     rows = 0
     with whole_file(out) as file:

@@ -1,5 +1,6 @@
 """Files of named arrays: .npz, .npy, MATLAB and HDF5. The last two sorts are read only as rows are wanted."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nctr.engine.block import track_ids
 from nctr.engine.errors import NctrError
 
 SUFFIXES = (".npz", ".npy", ".mat", ".h5", ".hdf5", ".hdf")
@@ -48,7 +50,7 @@ def open_arrays(path: Path) -> dict[str, Stored]:
             import scipy.io
 
             if scipy.io.matlab.matfile_version(path)[0] < 2:
-                return _matlab(scipy.io.loadmat(path, simplify_cells=True))
+                return _shortened(_matlab(scipy.io.loadmat(path, simplify_cells=True)))
         return _hdf5(path)
     except Exception as error:  # each library has errors of its own for a damaged file
         if "Object arrays" in str(error) or "Python objects" in str(error):
@@ -56,19 +58,28 @@ def open_arrays(path: Path) -> dict[str, Stored]:
         raise NctrError(f"it is damaged, or not a {suffix} file") from None
 
 
-def _matlab(variables: dict[str, Any]) -> dict[str, Stored]:
-    """MATLAB's variables, with the fields of a struct beside them."""
+def _matlab(variables: dict[str, Any], prefix: str = "") -> dict[str, Stored]:
+    """MATLAB's variables and the fields of its structs, by their paths. An array of structs has a row in each."""
     arrays: dict[str, Stored] = {}
     for name, value in variables.items():
+        if isinstance(value, list) and value and all(isinstance(one, dict) for one in value):
+            value = {field: [one.get(field) for one in value] for field in value[0]}
         if isinstance(value, dict):
-            arrays = _matlab(value) | arrays
+            arrays |= _matlab(value, f"{prefix}{name}/")
         elif not name.startswith("__"):
-            arrays[name] = Stored.of(value)
+            with contextlib.suppress(ValueError):  # a cell of unlike things is no array
+                arrays[prefix + name] = Stored.of(value)
     return arrays
 
 
+def _shortened(found: dict[str, Stored]) -> dict[str, Stored]:
+    """Arrays by their last name, or by their whole path where two share that."""
+    last = [name.rpartition("/")[2] for name in found]
+    return {short if last.count(short) == 1 else name: found[name] for short, name in zip(last, found)}
+
+
 def _hdf5(path: Path) -> dict[str, Stored]:
-    """Data sets by their last name, or by their whole path where two share that. Attributes are small arrays."""
+    """Data sets, and attributes as small arrays."""
     import h5py
 
     arrays: dict[str, Stored] = {}
@@ -90,8 +101,7 @@ def _hdf5(path: Path) -> dict[str, Stored]:
     with h5py.File(path) as file:
         visit("", file)
         file.visititems(visit)
-    last = [name.rpartition("/")[2] for name in found]
-    return arrays | {short if last.count(short) == 1 else name: found[name] for short, name in zip(last, found)}
+    return arrays | _shortened(found)
 
 
 def _read_hdf5(path: Path, name: str, index: Any) -> np.ndarray:
@@ -115,3 +125,18 @@ def _matlab_value(item: Any) -> np.ndarray:
     elif item.attrs.get("MATLAB_class") == b"cell":
         array = np.array([_matlab_value(item.file[reference]) for reference in array.ravel()])
     return array.squeeze()
+
+
+def as_text(array: np.ndarray) -> np.ndarray:
+    """Names or numbers as text, without the padding of a MATLAB character matrix. NaN is empty."""
+    if array.dtype.kind not in "Uiu":
+        whole = (
+            one if isinstance(one, bytes) or _is_whole(one) else "" if one != one else str(one)
+            for one in array.ravel().tolist()
+        )
+        array = np.array(track_ids(whole), str)
+    return np.strings.strip(array.ravel().astype(str))
+
+
+def _is_whole(value: object) -> bool:
+    return isinstance(value, float) and value.is_integer()

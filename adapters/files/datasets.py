@@ -24,17 +24,16 @@ class DataSet(NamedTuple):
         if not filled:
             raise NctrError("there are no rows")
         blocks, first = [part.block for part in filled], filled[0].block
-        if (
-            len(
-                {
-                    (one.kind, repr(one.meta), *sorted((k, v.shape[1:]) for k, v in one.columns.items()))
-                    for one in blocks
-                }
-            )
-            > 1
-        ):
-            raise NctrError("a data set holds rows of one kind, with the same columns and meta, and these differ")
-        columns = {name: np.concatenate([one.columns[name] for one in blocks]) for name in first.columns}
+        shapes = {name: column.shape[1:] for one in blocks for name, column in one.columns.items()}
+        for one in blocks:  # a single number may be missing from some rows, and is then NaN
+            same = all(one.columns.get(name, one.t).shape[1:] == shape for name, shape in shapes.items())
+            if (one.kind, repr(one.meta)) != (first.kind, repr(first.meta)) or not same:
+                what = "kind" if one.kind != first.kind else "meta" if same else "the shapes of their columns"
+                raise NctrError(f"a data set holds rows that are laid out alike, and these differ in {what}")
+        columns = {
+            name: np.concatenate([one.columns[name] if name in one.columns else np.nan * one.t for one in blocks])
+            for name in shapes
+        }
         track, t = [track for one in blocks for track in one.track], np.concatenate([one.t for one in blocks])
         labels = [part.label for part in filled if part.label is not None]
         sources = np.concatenate(

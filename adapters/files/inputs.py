@@ -1,13 +1,14 @@
 """Any readable files, as one data set or as one sequence of batches. A file's suffix picks its reader."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from nctr.adapters.feeds import read_feeds
-from nctr.adapters.files import captures, containers, sigmf, spreadsheets
+from nctr.adapters.files import captures, containers, labels, sigmf, spreadsheets
 from nctr.adapters.files.arrays import ArrayFile
 from nctr.adapters.files.datasets import DataSet, data_set_batch
 from nctr.adapters.files.observations import read_observations
@@ -46,8 +47,19 @@ def read_data_sets(path: Path, options: ReadOptions) -> Iterator[DataSet]:
         file = ArrayFile(path, options)
         return map(file.read, file.pieces())
     if _suffix(path) in spreadsheets.SUFFIXES:
-        return spreadsheets.read_spreadsheet(path, options)
+        return _labelled_table(path, options)
     return as_data_sets(_stream(path, options))
+
+
+def _labelled_table(path: Path, options: ReadOptions) -> Iterator[DataSet]:
+    """`--labels` names one of its columns or, as for arrays, a file."""
+    if options.labels and not Path(options.labels).is_file():
+        options = replace(options, labels=None, columns=options.columns | {"label": options.labels})
+    parts = spreadsheets.read_spreadsheet(path, options)
+    if not (beside := labels.file_for(path, options)):
+        return parts
+    data = DataSet.joined(parts)
+    return iter([data._replace(label=labels.as_names(labels.read(beside, len(data.block)), len(data.block)))])
 
 
 def as_data_sets(batches: Iterable[Batch]) -> Iterator[DataSet]:
@@ -73,7 +85,10 @@ def read_batches(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batc
         return read_feeds(list(map(str, inputs)), options, options.stop)
     if all(map(is_recording, paths)):
         return (batch for path in paths for batch in _stream(path, options))
-    pieces = [piece for path in paths for piece in _pieces(path, options)]
+    stems = [path.stem for path in paths]
+    names = [stem if stems.count(stem) == 1 else f"{stem}-{number}" for number, stem in enumerate(stems, 1)]
+    each = [replace(options, among_others=name) for name in names] if len(paths) > 1 else [options]
+    pieces = [piece for path, its in zip(paths, each) for piece in _pieces(path, its)]
     return (part for batch in merged(pieces) for part in batch.cut(range(0, len(batch), BATCH_ROWS)))
 
 
@@ -86,7 +101,7 @@ def _suffix(path: Path) -> str:
 def _pieces(path: Path, options: ReadOptions) -> list[Piece]:
     if _suffix(path) not in ARRAY_SUFFIXES:
         return spooled(_stream(path, options), keep_order=is_recording(path))
-    file = ArrayFile(path, options)
+    file = ArrayFile(path, options, labelled=False)
     return [Piece(_keys(file, rows).min(), partial(_load, file, rows)) for rows in file.pieces()]
 
 

@@ -1,6 +1,7 @@
 """Observations as JSON lines: one row a line, with its columns and meta as plain keys."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from nctr.adapters.files.datasets import row_period_s
 from nctr.adapters.files.options import META_KEYS, ReadOptions
 from nctr.adapters.rows import Row, batch_of
 from nctr.engine import wire
@@ -17,7 +19,15 @@ from nctr.engine.errors import NctrError
 CHUNK_BYTES = 2**21
 _OPTIONAL = ("kind", "source", "label", "aspect_deg")  # null is the same as leaving one out; elsewhere it is NaN
 
-_decode = msgspec.json.Decoder(dict[str, Any]).decode
+_strictly = msgspec.json.Decoder(dict[str, Any]).decode
+_NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity')
+
+
+def _decode(line: str) -> dict[str, Any]:
+    """Python's own `json` writes NaN, which JSON lacks."""
+    return _strictly(
+        _NOT_FINITE.sub(lambda found: found[1] or "null", line) if "NaN" in line or "Inf" in line else line
+    )
 
 
 def read_observations(path: Path, options: ReadOptions) -> Iterator[Batch]:
@@ -57,17 +67,19 @@ def _parse(line: str, stem: str, count: int, options: ReadOptions) -> Row:
     if kind in (LANE, CLOCK):
         raise NctrError(f"only the engine makes {kind} rows")
     source = str(fields.pop("source", stem))
-    (track,) = track_ids([fields.pop("track", stem if kind == "pulses" else count)])
-    t = fields.pop("t", np.nan if kind == END else count)
-    try:
-        t = msgspec.convert(t, float, strict=False)
-    except msgspec.ValidationError:
-        raise NctrError(f"t must be a number of seconds, not {t!r:.40}") from None
+    track, t = fields.pop("track", None), fields.pop("t", np.nan if kind == END else None)
     if options.var in fields:
         fields["x"] = fields.pop(options.var)
     meta = {key: value for key, value in fields.items() if key in META_KEYS or isinstance(value, str | dict)}
     columns = {key: numbers(key, value) for key, value in fields.items() if key not in meta}
-    return Row(kind, source, track, float(t), columns, meta | options.meta)
+    meta, shape = meta | options.meta, np.shape(columns.get("x", 0))
+    (track,) = options.stand_in_tracks(stem, kind, shape, [count]) if track is None else track_ids([track])
+    t = count * row_period_s(kind, (1, *shape), meta) if t is None else t
+    try:
+        t = msgspec.convert(t, float, strict=False)
+    except msgspec.ValidationError:
+        raise NctrError(f"t must be a number of seconds, not {t!r:.40}") from None
+    return Row(kind, source, track, t, columns, meta)
 
 
 def observation_lines(batch: Batch, labels: np.ndarray | None = None) -> Iterator[bytes]:

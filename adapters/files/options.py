@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +22,8 @@ _META = {
 }
 META_KEYS = frozenset(key for keys in _META.values() for key in keys)
 
+SETTABLE = META_KEYS | {"wind_mps", "wind_from_deg", "samples", "track", "port", "cat021", "cat048", "cat062"}
+
 
 def _to_stderr(message: str) -> None:
     print(f"warning: {message}", file=sys.stderr)
@@ -39,6 +41,14 @@ class ReadOptions:
     columns: dict[str, str] = field(default_factory=dict)  # of a table: a field, and NAME or NAME:UNIT
     counts: Counter[str] = field(default_factory=Counter)  # "unreadable": the rows that were left out
     stop: threading.Event = field(default_factory=threading.Event)  # set it to end live feeds
+    among_others: str | None = None  # a name for this file that no other input has, if there are others
+
+    def stand_in_tracks(self, stem: str, kind: str, row_shape: tuple[int, ...], numbers: Iterable[int]) -> list[str]:
+        """Ids for rows that have none. Rows that mean nothing alone are one track, and others each their own."""
+        if kind in ("pulses", "kinematics") or (kind == "ir" and not row_shape):
+            return [self.among_others or stem for _ in numbers]
+        prefix = f"{self.among_others}:" if self.among_others else ""
+        return [f"{prefix}{number}" for number in numbers]
 
     def bad_row(self, message: str) -> None:
         """Count a row that cannot be read. The first few are reported, each with its place in the file."""
@@ -50,6 +60,9 @@ class ReadOptions:
         """The kind of rows that do not name one."""
         if self.kind:
             return self.kind
+        keys = set(keys) - {"classes"}  # labels have those too
+        if self.model_kind == "hrrp":  # and profiles may state their radar's band
+            keys -= {"f0_hz", "bandwidth_hz"}
         tables = (_COLUMNS, _META)
         shown = {kind for table in tables for kind, signs in table.items() if any(key in keys for key in signs)}
         if len(shown) == 1:

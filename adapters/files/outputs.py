@@ -44,8 +44,9 @@ def write_data_set(path: Path, data: DataSet) -> None:
         "label": data.label,
         "source": data.sources,
     }
-    arrays |= block.columns | block.meta
-    given: dict[str, Any] = {name: np.asarray(array) for name, array in arrays.items() if array is not None}
+    merged = {name: np.asarray(one) for name, one in (block.meta | block.columns | arrays).items() if one is not None}
+    # NumPy would pickle objects, and take two of the names for its own arguments.
+    given: dict[str, Any] = {k: v for k, v in merged.items() if v.dtype != object and k not in ("file", "allow_pickle")}
     with whole_file(path) as file:
         np.savez(file, **given)
 

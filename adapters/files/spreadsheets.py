@@ -89,10 +89,9 @@ def _tracks(table: Table, options: ReadOptions) -> Iterator[DataSet]:
         values = {name: columns.values(chunk, name) for name in TRACK_FIELDS if name in columns.found}
         for row in np.flatnonzero(np.isnan(values[position[0]] + values[position[1]])).tolist():
             chunk.drop(row, "it has no position")
-        track = columns.text(chunk, "track")
-        yield _data_set(
-            table, chunk, columns, "kinematics", table.path.stem if track is None else track, None, values, options.meta
-        )
+        if (track := columns.text(chunk, "track")) is None:
+            track = np.array(options.stand_in_tracks(table.path.stem, "kinematics", (), chunk.lines))
+        yield _data_set(table, chunk, columns, "kinematics", track, None, values, options.meta)
 
 
 def _samples(table: Table, options: ReadOptions) -> Iterator[DataSet]:
@@ -109,12 +108,17 @@ def _samples(table: Table, options: ReadOptions) -> Iterator[DataSet]:
         raise NctrError(f"{table.path} has no numbered columns of samples, such as x0, x1, ..., and no column x")
 
     done, meta = 0, dict[str, Any]()
+    if options.transpose:
+        yield _transposed(table, kind, options)
+        return
+    labelled = None
     for chunk in table:
-        label = None
-        if not table.headings:
-            samples, label = _without_headings(chunk, table.width)
+        if not table.headings and not samples:
+            labelled = _label_column(chunk, table.width)
+            samples = [place for place in range(table.width) if place != labelled]
+        label = None if labelled is None else _names(chunk.text(labelled))
         x = chunk.matrix(samples) if samples else chunk.matrix(list(bands) or [columns.found["x"].place])
-        values = {"x": x.astype(np.float32) if samples else x[:, 0]}
+        values = {"x": x.astype(np.float32) if len(samples) > 1 else x[:, 0]}
         if "aspect_deg" in columns.found:
             values["aspect_deg"] = columns.values(chunk, "aspect_deg")
         if "band_um" in columns.found:
@@ -122,7 +126,7 @@ def _samples(table: Table, options: ReadOptions) -> Iterator[DataSet]:
         _read_meta(table, chunk, columns, meta)
         numbers, done = done + np.arange(len(x)), done + len(x)
         if (track := columns.text(chunk, "track")) is None:
-            track = numbers if samples and kind != "pulses" else np.full(len(x), table.path.stem)
+            track = np.array(options.stand_in_tracks(table.path.stem, kind, values["x"].shape[1:], numbers.tolist()))
         t = numbers * row_period_s(kind, values["x"].shape, meta | options.meta)
         for place, band in enumerate(bands.values()):
             values |= {"x": x[:, place], "band_um": np.tile(band, (len(x), 1))}
@@ -160,12 +164,31 @@ def _in_order(table: Table, places: list[int]) -> list[int]:
     return sorted(places, key=number)
 
 
-def _without_headings(chunk: Chunk, width: int) -> tuple[list[int], np.ndarray | None]:
-    """All cells are samples, but for a column of names at either end."""
-    for place in (0, width - 1):
-        if re.match(r"(?!nan$|inf$)[^\W\d]|\d+[^\W\de]", (cells := chunk.text(place))[0], re.IGNORECASE):
-            return [one for one in range(width) if one != place], np.array(cells, str)
-    return list(range(width)), None
+def _label_column(chunk: Chunk, width: int) -> int | None:
+    """Without headings: a column of names at either end, or of whole numbers beside a column of fractions."""
+    ends = ((0, 1), (width - 1, width - 2)) if width > 2 else ()
+    for place, _ in ends:
+        if re.match(r"(?!nan$|inf$)[^\W\d]|\d+[^\W\de]", chunk.text(place)[0], re.IGNORECASE):
+            return place
+    for place, beside in ends:
+        whole = np.mean(chunk.matrix([place, beside]) % 1 == 0, axis=0)
+        if len(chunk.lines) > 4 and whole[0] == 1 and whole[1] < 0.1:
+            return place
+    return None
+
+
+def _names(cells: list[str]) -> np.ndarray:
+    """NumPy writes the label 3 as 3.000e+00."""
+    return np.array([f"{float(one):.0f}" if re.fullmatch(r"-?\d+\.\d*(e[-+]\d+)?", one) else one for one in cells])
+
+
+def _transposed(table: Table, kind: str, options: ReadOptions) -> DataSet:
+    if table.headings:
+        raise NctrError(f"{table.path} has headings, and --transpose is for a table of numbers alone")
+    x = np.vstack([chunk.matrix(range(table.width)) for chunk in table]).T.astype(np.float32)
+    track = options.stand_in_tracks(table.path.stem, kind, x.shape[1:], range(len(x)))
+    t = np.arange(len(x)) * row_period_s(kind, x.shape, options.meta)
+    return DataSet(Block(kind, table.path.stem, track, t, {"x": x}, options.meta))
 
 
 def _read_meta(table: Table, chunk: Chunk, columns: Columns, meta: dict[str, Any]) -> None:

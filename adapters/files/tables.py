@@ -91,6 +91,8 @@ class Table:
         self.path, self.warn = path, warn
         top = list(itertools.islice(self._lines(), LOOK_LINES))
         found = [layout for separator in SEPARATORS if (layout := _layout(top, separator, is_heading, optional))]
+        if not any(len(one.cells) > 1 for one in found):
+            found += filter(None, [_layout(top, " ", is_heading, optional)])
         if not found:
             raise NctrError(f"{path}: no row of headings that nctr knows is in its first {LOOK_LINES} lines")
         # A decimal comma cuts a line into more pieces than its real separator does, but leaves that in them.
@@ -160,6 +162,8 @@ class Table:
 
 
 def _cells(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        return line.split() or [""]
     if '"' not in line:
         return line.rstrip("\r\n").split(separator)
     try:

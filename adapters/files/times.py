@@ -9,6 +9,7 @@ from nctr.adapters.files.tables import BLANKS, Chunk, Table
 from nctr.engine.errors import NctrError
 
 DAY_S = 86_400.0
+LATEST_S = 1e11  # the year 5138: a later time is in a smaller unit
 UNITS_S = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "days": DAY_S}
 
 _NUMBER = re.compile(r"[-+]?[\d.,' ]+(e[-+]?\d+)?", re.IGNORECASE)
@@ -46,7 +47,7 @@ class TimeColumn:
         if self._unit is None and len(known := t[np.isfinite(t)]):
             middle, name = np.median(known), self._table.name(self._column)
             days = 30_000 < middle < 60_000 and 0 < np.ptp(known) < 1 and np.median(np.abs(np.diff(known))) < 1e-3
-            if middle > 1e11 or days:
+            if middle > LATEST_S or days:
                 raise NctrError(
                     f"{self._table.path}: {name} of {middle:.15g} does not look like seconds; "
                     f"give its unit, as in --column 't={name}:{'days' if days else 'ms'}'"

@@ -104,6 +104,8 @@ def accept(block: Block, accepts: Accepts, preprocessing: Preprocessing, name: s
         raise Rejected("no_model", f"model {name} accepts only scale={accepts.scale}")
 
     columns = {"x": np.abs(x) if x.dtype.kind == "c" else x}
+    if scale == "db" and np.isneginf(x).any():  # 20 log 0; a row with nothing else stays not finite
+        columns["x"] = np.maximum(x, x.max(axis=1, keepdims=True) - 300)
     if (aspect := block.columns.get("aspect_deg")) is not None:
         if aspect.size != len(block) or aspect.dtype.kind == "c":
             raise Rejected("shape", "aspect_deg must be one real number for each row")
