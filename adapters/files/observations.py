@@ -1,5 +1,6 @@
 """Observations as JSON lines: one row a line, with its columns and meta as plain keys."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterator
@@ -70,6 +71,10 @@ def _parse(line: str, stem: str, count: int, options: ReadOptions) -> Row:
     track, t = fields.pop("track", None), fields.pop("t", np.nan if kind == END else None)
     if options.var in fields:
         fields["x"] = fields.pop(options.var)
+    for key in fields.keys() - META_KEYS - {"label"}:  # some exporters quote their numbers
+        if isinstance(value := fields[key], str) or (isinstance(value, list) and value and isinstance(value[0], str)):
+            with contextlib.suppress(ValueError, TypeError):
+                fields[key] = np.array(value, float)
     meta = {key: value for key, value in fields.items() if key in META_KEYS or isinstance(value, str | dict)}
     columns = {key: numbers(key, value) for key, value in fields.items() if key not in meta}
     meta, shape = meta | options.meta, np.shape(columns.get("x", 0))

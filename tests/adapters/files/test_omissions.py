@@ -102,3 +102,13 @@ def test_a_cell_of_minus_infinity_db_is_an_empty_one(simulated):
     with np.errstate(divide="ignore"):
         in_db = Engine(HRRP).process(profiles(20 * np.log10(x), scale="db"))
     assert in_db.probability == pytest.approx(Engine(HRRP).process(profiles(x)).probability, abs=1e-4)
+
+
+def test_quoted_numbers_in_json_are_numbers(read, tmp_path):
+    write_lines(tmp_path / "a.jsonl", [{"t": "1.5", "x": ["1", "2.5"], "aspect_deg": "30", "label": "7"}])
+    data = read("a.jsonl")
+    assert {name: column.tolist() for name, column in data.block.columns.items()} == {
+        "x": [[1, 2.5]],
+        "aspect_deg": [30],
+    }
+    assert (data.block.t[0], data.label[0]) == (1.5, "7")
