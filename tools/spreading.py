@@ -22,6 +22,7 @@ from nctr.engine.files import whole_file
 from nctr.engine.service import cluster
 
 PARTS = 8  # of a simulation: a fixed number, so that a seed gives the same data on any cluster
+ROUND = 8  # tracks. Some simulators take their classes in turn, so a part has whole rounds of them.
 _UNSENT = ("warn", "stop", "counts")  # of ReadOptions
 
 
@@ -68,9 +69,10 @@ def _replay_part(
 def simulate(address: str, command: Callable[..., None], out: Path, seed: int, tracks: int, **others: Any) -> int:
     """Run a simulator's command in parts, each with a seed of its own. Returns the number of rows."""
     require_suffix(out, ".npz")
-    seeds, shares = np.random.SeedSequence(seed).generate_state(PARTS).tolist(), np.array_split(range(tracks), PARTS)
+    seeds = np.random.SeedSequence(seed).generate_state(PARTS).tolist()
+    shares = np.bincount(np.arange(tracks) // ROUND % PARTS).tolist()
     with cluster.connect(address, network_is_trusted=False) as client, _beside(out) as folder:
-        parts = {Path(folder, f"{n}.npz"): (seeds[n], len(share)) for n, share in enumerate(shares) if len(share)}
+        parts = {Path(folder, f"{n}.npz"): (seeds[n], share) for n, share in enumerate(shares)}
         jobs = [(command, others | {"out": path, "seed": one, "tracks": n}) for path, (one, n) in parts.items()]
         _gathered(client, _call, jobs)
         data = DataSet.joined(_renamed(read_data_set(path, ReadOptions()), path.stem) for path in parts)

@@ -1,6 +1,6 @@
 """Rows and the lane's finished work in one sequence, in which a track's images come before its end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -22,10 +22,7 @@ class Sequencer:
                 self._apply(piece)
                 continue
             is_end = [block.kind == END for block in piece.blocks]
-            waiting = self._lane.tracks()
-            for block in piece.only(is_end).blocks:
-                self._held.append(block.take(np.flatnonzero([track in waiting for track in block.track])))
-                self._apply(Batch([block.take(np.flatnonzero([track not in waiting for track in block.track]))]))
+            self._end_or_hold(piece.only(is_end).blocks)
             rest = piece.only([not one for one in is_end])
             self.finish(self._overtaken_by(rest))
             self._apply(rest)
@@ -69,9 +66,12 @@ class Sequencer:
     def _apply_slow(self, blocks: list[Block]) -> None:
         """Finished work, and then the ends that were held for it."""
         self._apply(Batch(blocks))
-        if self._held:
-            waiting, held, self._held = self._lane.tracks(), self._held, []
-            for block in held:
-                stays = np.array([track in waiting for track in block.track], bool)
-                self._held += [block.take(np.flatnonzero(stays))] if stays.any() else []
-                self._apply(Batch([block.take(np.flatnonzero(~stays))]))
+        held, self._held = self._held, []
+        self._end_or_hold(held)
+
+    def _end_or_hold(self, ends: Sequence[Block]) -> None:
+        waiting = self._lane.tracks() if ends else set()
+        for block in ends:
+            stays = np.array([track in waiting for track in block.track], bool)
+            self._held += [block.take(np.flatnonzero(stays))] if stays.any() else []
+            self._apply(Batch([block.take(np.flatnonzero(~stays))]))

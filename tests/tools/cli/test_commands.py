@@ -70,9 +70,9 @@ def test_a_report_draws_in_a_browser_and_ids_stay_text(cli, simulated, tmp_path)
 
 def test_replay_and_simulate_spread_over_a_cluster(cluster, cli, refused, tmp_path):
     data, spread = tmp_path / "radar.npz", ("--cluster", cluster.address)
-    cli("simulate", "hrrp", "--tracks", 3, "--frames", 4, "--out", data, *spread)
+    cli("simulate", "hrrp", "--tracks", 17, "--frames", 2, "--out", data, *spread)
     saved = np.load(data)
-    assert (len(set(saved["track"])), len(np.unique(saved["x"], axis=0))) == (18, 72)
+    assert (len(set(saved["track"])), len(np.unique(saved["x"], axis=0))) == (102, 204)
     said = cli("replay", data, "--model", HRRP, "--out", tmp_path / "spread.jsonl", *spread).err
     here = cli("replay", data, "--model", HRRP)
     assert (by_track(json_rows((tmp_path / "spread.jsonl").read_text())), said) == (
@@ -80,7 +80,9 @@ def test_replay_and_simulate_spread_over_a_cluster(cluster, cli, refused, tmp_pa
         here.err,
     )
     cli("replay", data, "--model", HRRP, "--out", tmp_path / "spread.csv", *spread)
-    assert len((tmp_path / "spread.csv").read_text().splitlines()) == 1 + 72 + 18
+    assert len((tmp_path / "spread.csv").read_text().splitlines()) == 1 + 204 + 102
+    cli("simulate", "isar", "--tracks", 4, "--out", tmp_path / "pulses.npz", *spread)
+    assert len(set(np.load(tmp_path / "pulses.npz")["label"])) == 4
     assert "is not a bundle" in refused("replay", data, "--model", tmp_path, "--out", tmp_path / "b.csv", *spread)
 
 
