@@ -14,6 +14,7 @@ from nctr.engine import sockets, wire
 from nctr.engine.config import ServiceConfig
 from nctr.engine.results import Results
 
+HELLO_MS = 2000  # a relay may never answer
 REDIAL_S = 2.0  # that a link may be down before it is made anew
 
 
@@ -42,12 +43,15 @@ class Subscriber:
         self._socket.subscribe(wire.RESULTS_TOPIC)
         if state:
             self._socket.subscribe(wire.STATE_TOPIC + f"{uuid.uuid4().hex}/".encode())
+        self._socket.subscribe(wire.HELLO_TOPIC + f"{uuid.uuid4().hex}/".encode())
         try:
             sockets.connect(self._socket, endpoint, key)
             deadline = time.monotonic() + (timeout_s or 0)
             while timeout_s is not None and not self._follow_link():
                 if not self._monitor.poll(math.ceil(1000 * max(0, deadline - time.monotonic()))):
                     raise sockets.no_answer(endpoint, timeout_s, key)
+            if timeout_s is not None:  # results are lost until the subscription has arrived
+                self._socket.poll(HELLO_MS)
         except BaseException:
             self.close()
             raise
@@ -55,14 +59,20 @@ class Subscriber:
     def receive(self, timeout_s: float | None = None) -> Results | None:
         """The next message's rows, or None if none comes in time."""
         deadline = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
-        while not self._socket.poll(math.ceil(1000 * min(max(0, deadline - time.monotonic()), REDIAL_S / 4))):
+        while True:
+            if self._socket.poll(math.ceil(1000 * min(max(0, deadline - time.monotonic()), REDIAL_S / 4))):
+                topic, *_, payload = self._socket.recv_multipart()
+                if not topic.startswith(wire.HELLO_TOPIC):
+                    return self._decoded(topic, payload)
+                continue
             self._follow_link()
             if time.monotonic() >= self._redial_at:
                 self._redial_at = time.monotonic() + REDIAL_S
                 sockets.redial(self._socket, self._endpoint)
             if time.monotonic() >= deadline:
                 return None
-        topic, *_, payload = self._socket.recv_multipart()
+
+    def _decoded(self, topic: bytes, payload: bytes) -> Results:
         seq, results = wire.decode_results(payload)
         if topic == wire.RESULTS_TOPIC:
             self.messages_lost += 0 if self._next_seq is None else max(0, seq - self._next_seq)

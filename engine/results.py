@@ -54,6 +54,11 @@ class Results:
     origin: Origin | None = None
     intention: "Results | None" = None  # the same rows in the frame of intention, whose `label` is `intent`
 
+    @classmethod
+    def empty(cls) -> "Results":
+        numbers: dict[str, Any] = dict.fromkeys(cls.NUMBERS, np.zeros(0))
+        return cls(track=[], label=[], intent=[], classes=[], probability=np.zeros((0, 0)), **numbers)
+
     def __len__(self) -> int:
         return len(self.track)
 

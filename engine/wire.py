@@ -15,6 +15,7 @@ from nctr.engine.results import Results
 VERSION = 1
 RESULTS_TOPIC = b"results/"
 STATE_TOPIC = b"state/"  # subscribing to this and a name of one's own asks for every live track's state
+HELLO_TOPIC = b"hello/"  # and this for a message with no rows, which shows that earlier subscriptions have arrived
 PAUSE_TOPIC = b"pause/"  # the engine is subscribed to this while sensors that can wait should do so
 MAX_MESSAGE_BYTES = 64 * 2**20
 MAX_LISTS_BYTES = 8 * 2**20  # of a message that has a plain list for a column

@@ -3,10 +3,12 @@
 import zmq
 
 from nctr.engine import wire
+from nctr.engine.results import Results
 
 QUEUE_MESSAGES = 2000  # for each subscriber; this bounds what a stalled one costs
 MAX_REQUESTS = 64  # for the state, answered at one time
 MAX_NOTICES = 10_000  # of subscriptions, read at one time
+_NO_ROWS = wire.encode_results(Results.empty())
 _NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)  # plain integers are quicker to pass
 
 
@@ -21,13 +23,15 @@ class Publisher:
         self._seq += 1
 
     def requests(self) -> list[bytes]:
-        """The topics on which subscribers have asked for the state."""
+        """The topics on which subscribers have asked for the state. Those that only say hello are answered."""
         topics: dict[bytes, None] = {}
         for _ in range(MAX_NOTICES):
             if len(topics) >= MAX_REQUESTS or not self._socket.poll(0):
                 break
             if (notice := self._socket.recv()).startswith(b"\x01" + wire.STATE_TOPIC):
                 topics[notice[1:]] = None
+            elif notice.startswith(b"\x01" + wire.HELLO_TOPIC):
+                self.state([notice[1:]], _NO_ROWS)
         return list(topics)
 
     def state(self, topics: list[bytes], encoded: bytes) -> None:

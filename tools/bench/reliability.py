@@ -8,7 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,8 @@ from nctr.engine import wire
 from nctr.engine.block import END, Batch, Block
 from nctr.engine.core import Engine
 from nctr.engine.errors import NctrError
+from nctr.engine.recording import read_recording
+from nctr.engine.state import State
 from nctr.models_onnx import FOLDER, shipped_bundles
 from nctr.tools.bench.links import ZmqLink
 from nctr.tools.bench.load import TOPIC, Load, some_profiles
@@ -47,6 +49,11 @@ def _until(condition: Callable[[], object]) -> None:
         if time.monotonic() > deadline:
             raise NctrError("the service stopped making progress")
         time.sleep(0.05)
+
+
+def _are_saved(tracks: list[str], folder: Path) -> bool:
+    records = (record for path in folder.glob("tracks-*.mcap") for record in read_recording(path, print))
+    return {track for one in records if isinstance(one, State) for track in one.tracks()} >= set(tracks)
 
 
 def _is_dead(process: psutil.Process) -> bool:
@@ -85,8 +92,8 @@ def overload(x: np.ndarray, seconds: float) -> Figures:
             took_s = time.monotonic() - start
             sending.clear()
             listener.join()
-            sensor.heartbeat()
-            time.sleep(0.5)
+        with suppress(NctrError):  # then the table shows what is missing
+            _until(lambda: service.metric(ROWS) + service.metric("nctr_rows_lost_total") >= before + sensor.rows_sent)
         counts = {outcome: service.metric(ROWS, outcome=outcome) for outcome in ("processed", "shed")}
         counts["processed"] -= before
         counts["lost on the way"] = service.metric("nctr_rows_lost_total")
@@ -154,7 +161,7 @@ def placements(x: np.ndarray) -> Figures:
 
             kept = [f"kept-{number}" for number in range(16)]
             sensor.send("evidence", kept, 0, {"classes": ["airliner"]}, mass=[0.8] * len(kept))
-            time.sleep(2)  # for a snapshot
+            _until(partial(_are_saved, kept, folder))
             while subscriber.receive(0):
                 pass
             process = psutil.Process((cluster.workers[0] if cluster else service.process).pid)

@@ -169,3 +169,12 @@ def test_a_full_run_has_no_socket_but_its_endpoints_and_tells_systemd(serve, sim
     audited = {line["event"] for line in service.log if line["event"].startswith("audit")}
     assert audited == {f"audit socket.sendto \0nctr-test-{os.getpid()}"}
     assert not home.exists(), json.dumps(list(map(str, home.rglob("*"))))  # ONNX Runtime keeps a device id there
+
+
+def test_a_subscriber_that_has_been_made_misses_no_row(serve):
+    service = serve("--model", HRRP)
+    with Sensor("iff", service.input) as sensor:
+        for t in range(10):
+            with Subscriber(service.output) as subscriber:
+                sensor.send_block(report("1", t, bus=0.9))
+                assert subscriber.receive(60).t.tolist() == [t]
