@@ -200,7 +200,8 @@ def soak(x: np.ndarray, scale: float) -> Figures:
             tracks = (step * size + np.arange(size)).tolist()
             sensor.send("hrrp", tracks * 5, step * step_s + np.arange(5).repeat(size) / 100, x=x[: 5 * size])
             sensor.end(tracks[::2])
-            memory.append(service.memory_mb())
+            resident = psutil.Process(service.process.pid).memory_info()
+            memory.append((resident.rss - getattr(resident, "shared", 0)) / 2**20)  # libraries' pages come and go
             if step % (steps // reloads) == 0:
                 for manifest in (bundle / "model.json" for bundle in bundles):
                     fields = json.loads(manifest.read_text())
@@ -210,5 +211,5 @@ def soak(x: np.ndarray, scale: float) -> Figures:
         done, shed = service.metric("nctr_reloads_total", outcome="done"), service.metric(ROWS, outcome="shed")
     warm, last = (float(np.median(part)) for part in np.array_split(memory, 10)[1::8])
     figures = {"tracks": steps * size, "reloads": round(done), "rows shed": round(shed)}
-    shown = {"memory in the second and last tenth, MB": f"{warm:.0f}, {last:.0f}", "growth": f"{last / warm - 1:+.1%}"}
+    shown = {"own memory, second and last tenth, MB": f"{warm:.0f}, {last:.0f}", "growth": f"{last / warm - 1:+.1%}"}
     return _named(f"A soak of {steps * step_s / 60:.3g} minutes", figures | shown)
