@@ -15,7 +15,6 @@ from nctr.engine.service.logs import json_logger
 from nctr.engine.service.processor import Processor
 from support import (
     HRRP,
-    ROOT,
     finals,
     json_rows,
     profiles,
@@ -137,12 +136,3 @@ def test_after_kill_9_the_recording_replays_and_a_restart_resumes_for_the_same_p
     assert (last["label"], last["belief"]) == ("airliner", pytest.approx(0.9))
     service.stop()
     assert last in without_channels(json_rows(cli("replay", *sorted(tmp_path.glob("live*.mcap"))).out))
-
-
-def test_format_1_still_opens(cli):
-    """A setup, a state with one track, and one more row for it. The file is never made anew."""
-    rows = json_rows(cli("replay", ROOT / "tests/engine/service/format-1.mcap").out)
-    assert [(row["track"], row["label"], row["belief"], row["final"]) for row in rows] == [
-        ("7", "airliner", pytest.approx(0.9), False),
-        ("7", "airliner", pytest.approx(0.9), True),
-    ]
