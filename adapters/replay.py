@@ -17,8 +17,9 @@ from nctr.engine.config import Config
 from nctr.engine.core import Engine
 from nctr.engine.recording import Record, Setup, read_recording
 from nctr.engine.results import Results
-from nctr.engine.sharding import part, shard_of
-from nctr.engine.state import State
+from nctr.engine.sharding import WHOLE, Share
+from nctr.engine.storage.regrouping import only
+from nctr.engine.storage.snapshot import Snapshot
 
 
 class Summary(NamedTuple):
@@ -32,7 +33,7 @@ class Replay:
 
     Recordings replay exactly: with the settings, bundles and finished slow work that they hold.
     A `config` replaces the settings, and `overrides` single ones. Models named in either do all the work again.
-    With `shard`, its number and how many there are, only that shard's tracks are replayed.
+    With a `share`, only that shard's tracks are replayed.
     """
 
     def __init__(
@@ -40,12 +41,12 @@ class Replay:
         paths: Sequence[Input],
         options: ReadOptions,
         config: Config | None = None,
-        shard: tuple[int, int] | None = None,
+        share: Share = WHOLE,
         **overrides: Any,
     ) -> None:
         self._run, self._batches, self._is_new = "", 0, True
         self._is_live = not all(isinstance(one, Path) for one in paths)
-        self._shard, self._causes, self._tracks = shard, Counter[str](), 0
+        self._share, self._causes, self._tracks = share, Counter[str](), 0
         self._earlier: Counter[tuple[str, str]] = Counter()  # the counts of engines before this one
         self._steps: Iterable[Record]
         if all(map(is_recording, paths)):
@@ -86,18 +87,17 @@ class Replay:
                     setup = step
                 else:
                     self.engine.reload(Engine(step.bundles, step.config))
-            elif isinstance(step, State):
+            elif isinstance(step, Snapshot):
                 if setup:
-                    yield self._end(but=step.tracks())
+                    yield self._end(but=set(step.ids))
                     self._earlier += self.engine.observations
                     self._start(setup)
                 if setup or self._is_new:
-                    self.engine.restore(step)
-                    self._end(but=self._own(step.tracks()))
+                    self.engine.restore(only(step, self._share.holds(step.ids)))
                 setup = None
             else:
                 self._batches, self._is_new = self._batches + count, False
-                batch = part(step, *self._shard) if self._shard else step
+                batch = step if self._share == WHOLE else self._share.of(step)
                 yield batch, self.engine.process(batch)
         yield self._end()
 
@@ -107,11 +107,6 @@ class Replay:
         self.engine = Engine(setup.bundles or [], config, explain_finals=True)
         self.engine.lane = lambda *work: None
         self._run, self._batches = setup.run, setup.batches
-
-    def _own(self, tracks: set[str]) -> set[str]:
-        if not self._shard:
-            return tracks
-        return set(itertools.compress(tracks, shard_of(tracks, self._shard[1]) == self._shard[0]))
 
     def _end(self, but: Collection[str] = ()) -> tuple[Batch, Results]:
         ends = Batch([Block(END, "", [track for track in self.engine.ends().track if track not in but])])
@@ -129,5 +124,5 @@ def _in_batches(steps: Iterable[Record], least_rows: int) -> Iterator[tuple[Reco
         if small and (rows >= least_rows or not isinstance(step, Batch)):
             yield gathered(small), len(small)
             small, rows = [], 0
-        if isinstance(step, Setup | State):
+        if isinstance(step, Setup | Snapshot):
             yield step, 0

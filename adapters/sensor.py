@@ -10,9 +10,10 @@ from typing import Any, Self
 import zmq
 
 from nctr.engine import sockets, wire
-from nctr.engine.block import END, MAX_NAME, Block
+from nctr.engine.block import END, Block
 from nctr.engine.config import ServiceConfig
 from nctr.engine.errors import NctrError
+from nctr.engine.limits import MAX_NAME
 
 LOOK_S = 0.001  # between two looks at what the engine has said
 PATIENT_QUEUE = 64  # messages

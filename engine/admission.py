@@ -8,9 +8,9 @@ to the track's channels as they were then.
 import numpy as np
 
 from nctr.engine.kernel import inlined, record
+from nctr.engine.limits import MAX_CHANNELS
 
 NONE = -1
-MAX_CHANNELS = 32  # of one track
 
 # What a row asks for.
 OBSERVE, FINISH, CLOSE, SKIP, TICK = range(5)
@@ -18,7 +18,9 @@ OBSERVE, FINISH, CLOSE, SKIP, TICK = range(5)
 PROCESSED, LATE, DUPLICATE, CROWDED, ORPHANED, SKIPPED = range(6)
 
 
-# Tracks are queued by when they were last fed, and so are each source's active channels.
+# Tracks are queued by when they were last fed, and so are each source's active channels. Channels that have
+# ended wait in one more queue, until recognizers are told.
+TRACK_QUEUE, ENDED_QUEUE, FIRST_SOURCE = range(3)
 QUEUE = record(oldest="i4", newest="i4", t="f8")  # t: of the source's latest row
 TRACK = record(older="i4", newer="i4", head="i4", active="i4", live="?", fed="i8", t="f8", range_rate_mps="f8")
 CHANNEL = record(
@@ -29,7 +31,10 @@ CHANNEL = record(
     stream="i4",
     source="i4",
     active="?",
-    cold="?",  # it was restored, and recognizers hold nothing for it
+    ended="?",  # it is in the queue of those
+    cold="?",  # it has ended or was restored, so recognizers hold nothing for it
+    opened="i8",  # the rows that had been admitted by then
+    fed="i8",  # and by its last row
     first_t="f8",
     t="f8",
     range_m="f8",
@@ -42,6 +47,7 @@ ROW = record(
     range_m="f8", range_rate_mps="f8",  # what it says, or 0; and the track's latest
 )  # fmt: skip
 EVENT = record(row="i4", track="i4", head="i4", t="f8")  # row is NONE where the track ends
+ENDED = record(channel="i4", stream="i4")
 
 
 @inlined
@@ -75,11 +81,21 @@ def _note(counts: np.ndarray, events: np.ndarray, tracks: np.ndarray, track: int
 
 
 @inlined
+def _unqueue(queues: np.ndarray, tracks: np.ndarray, channels: np.ndarray, channel: int) -> None:
+    """Take a channel out of whichever queue it is in."""
+    state = channels[channel]
+    if state.active or state.ended:
+        tracks[state.track].active -= state.active
+        _dequeue(queues[state.source if state.active else ENDED_QUEUE :], channels, channel)
+        state.active = state.ended = False
+
+
+@inlined
 def _deactivate(queues: np.ndarray, tracks: np.ndarray, channels: np.ndarray, channel: int) -> None:
     if channels[channel].active:
-        channels[channel].active = False
-        tracks[channels[channel].track].active -= 1
-        _dequeue(queues[channels[channel].source :], channels, channel)
+        _unqueue(queues, tracks, channels, channel)
+        _enqueue(queues[ENDED_QUEUE:], channels, channel)
+        channels[channel].ended = channels[channel].cold = True
 
 
 @inlined
@@ -138,7 +154,7 @@ def _open(counts: np.ndarray, free: np.ndarray, tracks: np.ndarray, channels: np
     counts[0].free -= 1
     channel = free[counts[0].free]
     channels[channel].track, channels[channel].next = track, tracks[track].head
-    tracks[track].head = channel
+    tracks[track].head, channels[channel].opened = channel, counts[0].rows
     return channel
 
 
@@ -155,7 +171,7 @@ def admit(
     time_to_live_s: float,
     max_tracks: int,
 ) -> None:
-    """Give each row an outcome and a channel, and list the events. Queue 0 is the tracks' own."""
+    """Give each row an outcome and a channel, and list the events."""
     counts[0].events = 0
     for number in sequence:
         row = rows[number]
@@ -195,7 +211,7 @@ def admit(
         if row.new_track:
             if counts[0].live >= max_tracks:
                 counts[0].evicted += 1
-                _end(counts, queues, tracks, channels, events, queues[0].oldest)
+                _end(counts, queues, tracks, channels, events, queues[TRACK_QUEUE].oldest)
             tracks[track].live, tracks[track].head, channel = True, NONE, NONE
             tracks[track].range_rate_mps = np.nan
             counts[0].live += 1
@@ -208,7 +224,7 @@ def admit(
         if not row.new_track:
             _dequeue(queues, tracks, track)
         _enqueue(queues, tracks, track)
-        _deactivate(queues, tracks, channels, channel)
+        _unqueue(queues, tracks, channels, channel)
         _enqueue(queues[row.source :], channels, channel)
         counts[0].rows += 1
         tracks[track].active += 1
@@ -218,6 +234,7 @@ def admit(
             tracks[track].range_rate_mps = (row.range_m - state.range_m) / (t - state.t)
         state.range_m, row.range_rate_mps = row.range_m, tracks[track].range_rate_mps
         state.active, state.stream, state.source, state.t = True, row.stream, row.source, t
+        state.fed = counts[0].rows
         if row.fresh:
             state.first_t = t
         row.channel, row.cold, state.cold = channel, row.fresh or state.cold, False
@@ -225,8 +242,20 @@ def admit(
 
 
 @inlined
-def release(counts: np.ndarray, free: np.ndarray, channels: np.ndarray, events: np.ndarray) -> None:
-    """Free the channels of the tracks that ended, now that the batch is done with them."""
+def release(
+    counts: np.ndarray, queues: np.ndarray, free: np.ndarray, channels: np.ndarray, events: np.ndarray,
+    ended: np.ndarray,
+) -> int:  # fmt: skip
+    """Free the channels of the tracks that ended, now that the batch is done with them.
+
+    The channels that ended, with their track or before it, are listed in `ended`. Returns how many there are.
+    """
+    count = 0
+    while queues[ENDED_QUEUE].oldest != NONE:
+        channel = queues[ENDED_QUEUE].oldest
+        _dequeue(queues[ENDED_QUEUE:], channels, channel)
+        ended[count].channel, ended[count].stream, channels[channel].ended = channel, channels[channel].stream, False
+        count += 1
     for event in events:
         channel = event.head if event.row == NONE else NONE
         while channel != NONE:
@@ -234,3 +263,4 @@ def release(counts: np.ndarray, free: np.ndarray, channels: np.ndarray, events: 
             free[counts[0].free] = channel
             counts[0].free += 1
             channel = channels[channel].next
+    return count

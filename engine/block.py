@@ -13,10 +13,17 @@ END = "end"  # the kind of a block that ends its tracks
 LANE = "lane"  # the kind of a block of finished slow work; only the engine makes these
 CLOCK = "clock"  # the kind of a block of the times of rows that went to another shard
 KINDS = ("hrrp", "pulses", "ir", "kinematics", "evidence", END)
-MAX_NAME = 128  # characters in a track id or a source name
 
 Index = slice | np.ndarray
 Meta = TypeVar("Meta", bound=msgspec.Struct)
+
+
+class Stream(msgspec.Struct, frozen=True, gc=False, forbid_unknown_fields=True):
+    """With a track, this names a channel."""
+
+    source: str
+    kind: str
+    band: str = ""
 
 
 class Block:

@@ -20,8 +20,8 @@ MAX_CONFLICT = 0.99  # from here on nothing is declared
 LEAST_ODDS, FULL_ODDS = -3.0, 7.0
 SUPPORT, RESERVE = range(2)  # a channel's two means: L, and FULL_ODDS less the log odds
 
-# How a block's rows are to be weighed. Channels with one `echoes` number, other than NONE, are not independent.
-_WEIGHING = {"reliability": "f8", "correlation": "f8", "half_life_s": "f8", "echoes": "i4", "model": "i4"}
+# How a block's rows are to be weighed. A source's channels that are `from_echoes` are not independent.
+_WEIGHING = {"reliability": "f8", "correlation": "f8", "half_life_s": "f8", "model": "i4", "from_echoes": "?"}
 WEIGHING = record(**_WEIGHING)
 # progress: how much of a new look has been counted since the stored one.
 MEMORY = record(t="f8", looks="f8", progress="f8", **_WEIGHING)
@@ -117,8 +117,8 @@ def _gather(
         memory = memories[channel]
         if is_heard(memory, t, time_to_live_s):
             speak(nodes, memory, means[channel], t, work, q[count])
-            echoes[count], twin = memory.echoes, 0
-            while twin < count and (memory.echoes == NONE or echoes[twin] != memory.echoes):
+            echoes[count], twin = channels[channel].source if memory.from_echoes else NONE, 0
+            while twin < count and (not memory.from_echoes or echoes[twin] != echoes[count]):
                 twin += 1
             if twin == count:
                 count += 1
@@ -176,7 +176,7 @@ def fuse(
             if row.informs:
                 given = weighings[row.part]
                 memory.reliability, memory.correlation = given.reliability, given.correlation
-                memory.half_life_s, memory.echoes, memory.model = given.half_life_s, given.echoes, given.model
+                memory.half_life_s, memory.model, memory.from_echoes = given.half_life_s, given.model, given.from_echoes
                 channel, number = row.channel, event.row
                 _absorb(nodes, memory, means[channel], looks[channel], row.t, mass[number], look[number], scratch)
             if not row.speaks:

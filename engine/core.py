@@ -11,18 +11,19 @@ import numpy as np
 
 from nctr.engine import admission, reports
 from nctr.engine.admission import NONE
-from nctr.engine.block import CLOCK, END, LANE, MAX_NAME, Batch, Block, track_ids
+from nctr.engine.block import CLOCK, END, LANE, Batch, Block, Stream, track_ids
 from nctr.engine.bundle import Bundle
 from nctr.engine.channels import WEIGHING
 from nctr.engine.config import Config, SourceConfig
 from nctr.engine.errors import Rejected
 from nctr.engine.fusion import Fusion
-from nctr.engine.masses import LOOK, Evidence, Scores
+from nctr.engine.limits import LOOK, MAX_CHANNELS, MAX_NAME
+from nctr.engine.masses import Evidence, Scores
 from nctr.engine.recognizers import IDENTITY, INTENT, Accepted, Observed, load_recognizer
 from nctr.engine.results import Rejection, Results
 from nctr.engine.roster import Fit, Loaded, Roster, Trust
-from nctr.engine.state import State
-from nctr.engine.tracks import Stream, TrackTable
+from nctr.engine.storage.snapshot import Snapshot
+from nctr.engine.tracks import TrackTable
 from nctr.engine.tree import ClassTree
 from nctr.models_onnx import shipped_bundles, shipped_classes
 
@@ -113,19 +114,25 @@ class Engine:
         for frame, fusion in self.fusions.items():
             fusion.retree(self.roster.trees[frame])
 
-    def snapshot(self) -> State:
-        """A copy of every track and its evidence. Recognizers' part-filled windows are left out."""
-        trees = {frame: tree.table() for frame, tree in self.roster.trees.items()}
-        return State(trees, self.table.save(), {frame: fusion.save() for frame, fusion in self.fusions.items()})
+    def snapshot(self) -> Snapshot:
+        """A copy of every live track and its evidence. Recognizers' part-filled windows are left out."""
+        snapshot, slots, held = self.table.save()
+        for name, fusion in self.fusions.items():
+            if len((frame := fusion.save(slots, held)).evidence["channel"]) or name == IDENTITY:
+                snapshot.frames[name] = frame
+        return snapshot
 
-    def restore(self, state: State) -> None:
-        """Go on from a snapshot, in place of the present tracks. Its classes join the tree."""
-        self.roster = self.roster.with_classes(state.trees)
+    def restore(self, state: Snapshot) -> None:
+        """Go on from a snapshot, in place of the present tracks. Its classes join the tree.
+
+        One that cannot be right raises `NctrError`, and changes nothing.
+        """
+        self.roster = self.roster.with_classes({name: frame.tree for name, frame in state.check().frames.items()})
         self._clear()
-        self.table.load(state.table)
-        for frame in state.fusions.keys() & self.roster.trees.keys():
-            self.fusions[frame] = Fusion(self.config, self.roster.trees[frame], self.table)
-            self.fusions[frame].load(state.fusions[frame])
+        self.table.load(state)
+        for name, frame in state.frames.items():
+            self.fusions[name] = Fusion(self.config, self.roster.trees[name], self.table)
+            self.fusions[name].load(frame)
 
     def process(self, block: Block | Batch) -> Results:
         """Apply rows in their order. Bad rows are left out, and listed in the results' `rejected`."""
@@ -235,7 +242,7 @@ class Engine:
             for outcome, name in _OUTCOMES.items():
                 self.observations[block.kind, name] += outcomes[outcome]
         if outcomes[admission.CROWDED]:
-            error = Rejected("limit", f"a track has more than {admission.MAX_CHANNELS} channels")
+            error = Rejected("limit", f"a track has more than {MAX_CHANNELS} channels")
             self._reject(block, rows, rows["outcome"] == admission.CROWDED, error)
         if not outcomes[admission.PROCESSED]:
             return None
@@ -272,8 +279,8 @@ class Engine:
                 source.reliability * trust.reliability,
                 trust.correlation,
                 source.half_life_s or self.config.fusion.half_life_s,
-                self.table.source_number(part.stream.source) if trust.from_echoes else NONE,
                 fusion.versions[trust.version],
+                trust.from_echoes,
             )
             evidence.mass[chosen], evidence.look[chosen] = found
             if trust.version:

@@ -1,7 +1,10 @@
 """The errors that a user can cause, and how their messages are worded."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
+
+MAX_MESSAGE = 500  # characters
 
 
 class NctrError(ValueError):
@@ -14,6 +17,12 @@ class Rejected(NctrError):
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
+
+
+def described(error: BaseException) -> str:
+    """Any error in one short line. One that was not worded for users is given with its type."""
+    text = str(error) if isinstance(error, NctrError) else "".join(traceback.format_exception_only(error))
+    return " ".join(text.split())[:MAX_MESSAGE]
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -4,15 +4,18 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+from msgspec.structs import asdict
 
 from nctr.engine import admission, channels
 from nctr.engine.admission import NONE
 from nctr.engine.combine import RULES, unfold
 from nctr.engine.config import Config
-from nctr.engine.masses import LOOK, Evidence
+from nctr.engine.limits import LOOK, MAX_CHANNELS
+from nctr.engine.masses import Evidence
 from nctr.engine.results import Origin, Results
-from nctr.engine.state import Stored
-from nctr.engine.tracks import Numbering, TrackTable, grown
+from nctr.engine.storage.regrouping import on_tree
+from nctr.engine.storage.snapshot import VERDICTS, Frame
+from nctr.engine.tracks import Numbering, TrackTable, filled, grown
 from nctr.engine.tree import ClassTree
 
 ROUNDING = 1e-12  # a report of exactly the threshold must pass it
@@ -20,8 +23,6 @@ ROUNDING = 1e-12  # a report of exactly the threshold must pass it
 
 class Fusion:
     """Arrays indexed like the table's tracks and channels. The work is done in `channels`."""
-
-    _STORED = ("_memories", "_means", "_looks", "_verdicts")
 
     def __init__(self, config: Config, tree: ClassTree, table: TrackTable) -> None:
         self._table, self._tree = table, tree
@@ -33,33 +34,47 @@ class Fusion:
         self._means = np.zeros((0, 2, len(tree)))
         self._looks = np.zeros((0, LOOK), np.float32)
         self._verdicts = np.zeros(0, channels.VERDICT)
-        self._echoes = np.zeros(admission.MAX_CHANNELS, np.int32)
+        self._echoes = np.zeros(MAX_CHANNELS, np.int32)
         self.versions = Numbering()  # of models, for `WEIGHING.model`
 
-    def save(self) -> Stored:
-        return Stored.of(self, self._STORED, classes=self._tree.names, versions=self.versions.keys_by_number)
+    def save(self, slots: np.ndarray, held: np.ndarray) -> Frame:
+        """What is believed of the tracks and the channels in these slots."""
+        self._grow()
+        channel = np.flatnonzero(self._memories["looks"][held]).astype(np.int32)
+        memories, means = self._memories[held[channel]], self._means[held[channel]]
+        used, model = np.unique(memories["model"], return_inverse=True)
+        evidence = {name: memories[name] for name in channels.MEMORY.names or ()}
+        evidence |= {"channel": channel, "model": model.astype(np.int32), "look": self._looks[held[channel]]}
+        evidence |= {"support": means[:, channels.SUPPORT], "reserve": means[:, channels.RESERVE]}
+        models = [self.versions.keys_by_number[number] for number in used]
+        verdicts = {name: self._verdicts[name][slots] for name in VERDICTS}
+        return Frame(self._tree.table(), list(self._tree.names), models, verdicts, evidence)
 
-    def load(self, stored: Stored) -> None:
-        stored.fill(self, self._STORED)
-        self.versions = Numbering.of(stored.names["versions"])
-        self._renumber(stored.names["classes"], self._tree)
+    def load(self, frame: Frame) -> None:
+        """Take a frame of the checked snapshot that the table has just loaded."""
+        frame = on_tree(frame, self._tree)
+        evidence, channel = frame.evidence, frame.evidence["channel"]
+        self._verdicts = filled(channels.VERDICT, frame.verdicts)
+        self._grow()
+        self._memories[channel], self._looks[channel] = filled(channels.MEMORY, evidence), evidence["look"]
+        self._memories["model"][channel] = np.array([self.versions[one] for one in frame.models])[evidence["model"]]
+        self._means[channel, channels.SUPPORT] = evidence["support"]
+        self._means[channel, channels.RESERVE] = evidence["reserve"]
 
     def retree(self, tree: ClassTree) -> None:
         """Move to a tree that has all the old classes. A new class inherits its parent's commonality."""
-        self._renumber(self._tree.names, tree)
+        names, self._tree = self._tree.names, tree
+        if names != tree.names:
+            self._means = tree.place(self._means, names)
+            tree.inherit(self._means[:, channels.SUPPORT])
+            self._verdicts["label"] = np.array([tree.index[name] for name in names])[self._verdicts["label"]]
 
-    def _renumber(self, names: list[str], tree: ClassTree) -> None:
-        self._tree = tree
-        if names == tree.names:
-            return
-        renumbered = np.array([tree.index[name] for name in names])
-        means = np.zeros((len(self._means), 2, len(tree)))
-        means[:, :, renumbered] = self._means
-        support = means[:, channels.SUPPORT]
-        for node, parent in enumerate(tree.parent):
-            np.maximum(support[:, node], support[:, parent], out=support[:, node])
-        self._verdicts["label"] = renumbered[self._verdicts["label"]]
-        self._means = means
+    def _grow(self) -> None:
+        if len(self._memories) < (room := len(self._table.channels)):
+            self._memories, self._means, self._looks = (
+                grown(array, room) for array in (self._memories, self._means, self._looks)
+            )
+        self._verdicts = grown(self._verdicts, len(self._table.tracks))
 
     def labels(self) -> Counter[str]:
         """How many live tracks have each label."""
@@ -77,24 +92,20 @@ class Fusion:
     ) -> Results:
         """One result for each event that informs or ends a track. `explain` adds the final rows' channels."""
         table, tree = self._table, self._tree
-        if len(self._memories) < len(table.channels):
-            self._memories, self._means, self._looks = (
-                grown(array, len(table.channels)) for array in (self._memories, self._means, self._looks)
-            )
-        self._verdicts = grown(self._verdicts, len(table.tracks))
+        self._grow()
         found, probability = np.empty(len(events), channels.RESULT), np.empty((len(events), len(tree.leaves)))
-        filled = channels.fuse(
+        count = channels.fuse(
             tree.nodes, self._policy, table.channels, self._memories, self._means, self._looks, self._verdicts,
             events, rows, weighings, *evidence,
-            np.empty((3 + admission.MAX_CHANNELS, len(tree))), self._echoes, found, probability,
+            np.empty((3 + MAX_CHANNELS, len(tree))), self._echoes, found, probability,
         )  # fmt: skip
-        found = found[:filled]
+        found = found[:count]
         numbers: dict[str, Any] = {name: found[name] for name in Results.NUMBERS}
         results = Results(
             track=table.ids(found["track"]),
             label=list(map(tree.names.__getitem__, found["label"].tolist())),
-            intent=[tree.names[0]] * filled,
-            probability=probability[:filled],
+            intent=[tree.names[0]] * count,
+            probability=probability[:count],
             classes=tree.leaves,
             origin=Origin(found["row"], found["informs"], evidence.mass),
             **numbers,
@@ -111,7 +122,7 @@ class Fusion:
         tracks = self._table.tracks[slots]
         events["row"], events["track"], events["head"], events["t"] = NONE, slots, tracks["head"], tracks["t"]
         nothing = Evidence(np.zeros((0, len(self._tree))), np.zeros((0, LOOK), np.float32))
-        self._verdicts = grown(self._verdicts, len(self._table.tracks))
+        self._grow()
         labels = self._verdicts["label"][slots]
         results = self.apply(events, np.zeros(0, admission.ROW), np.zeros(0, channels.WEIGHING), nothing, explain)
         self._verdicts["label"][slots] = labels  # being asked must not move the hysteresis
@@ -129,7 +140,7 @@ class Fusion:
                     channels.speak(tree.nodes, memory, self._means[channel], t, np.empty((2, len(tree))), mass)
                 unfold(tree.nodes, mass)
                 parts.append(
-                    table.streams.keys_by_number[state["stream"]]._asdict()
+                    asdict(table.streams.keys_by_number[state["stream"]])
                     | {
                         "model": self.versions.keys_by_number[memory["model"]] or None,
                         "age_s": round(t - float(memory["t"]), 6),

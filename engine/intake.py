@@ -11,10 +11,11 @@ import zmq
 from msgspec import Meta
 
 from nctr.engine import alike, wire
-from nctr.engine.block import END, MAX_NAME, Batch, Block, numbers
+from nctr.engine.block import END, Batch, Block, numbers
 from nctr.engine.errors import Rejected
 from nctr.engine.inbox import MAX_MESSAGES, Inbox
 from nctr.engine.kernel import kernel
+from nctr.engine.limits import MAX_NAME
 from nctr.engine.losses import NOTE, Losses
 from nctr.engine.wire import Array
 

@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 
 from nctr.engine.kernel import kernel, record
-from nctr.engine.tracks import MAX_STREAMS, Numbering
+from nctr.engine.limits import MAX_STREAMS
+from nctr.engine.tracks import Numbering
 
 OTHER = "other"  # the source that losses are counted under once too many have been seen
 

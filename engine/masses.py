@@ -8,10 +8,8 @@ import numpy as np
 from nctr.engine.bundle import Calibration
 from nctr.engine.combine import mass_below
 from nctr.engine.kernel import kernel
+from nctr.engine.limits import LOOK
 from nctr.engine.tree import ClassTree
-
-CONTENT = 32  # the most numbers in which a recognizer may describe a look
-LOOK = CONTENT + 2  # with the aspect angle's cosine and sine
 
 
 class Scores(NamedTuple):

@@ -16,13 +16,14 @@ from nctr.engine.block import Batch, Block
 from nctr.engine.bundle import Bundle
 from nctr.engine.config import Config
 from nctr.engine.errors import NctrError
-from nctr.engine.state import State
+from nctr.engine.storage import format1
+from nctr.engine.storage.snapshot import Snapshot
 from nctr.engine.wire import Array
 
 if TYPE_CHECKING:
     from nctr.engine.core import Engine
 
-FORMAT = 1
+FORMAT = 2
 _TOPICS = ("setup", "state", "rows")
 
 
@@ -41,7 +42,7 @@ class Setup(NamedTuple):
         return cls(config, [model.bundle for model in engine.models], run, batches)
 
 
-Record = Setup | State | Batch
+Record = Setup | Snapshot | Batch
 
 
 class _StoredBundle(msgspec.Struct):
@@ -50,8 +51,11 @@ class _StoredBundle(msgspec.Struct):
     onnx: bytes
 
 
-class _SetupRecord(msgspec.Struct):
+class _Format(msgspec.Struct):
     format: int
+
+
+class _SetupRecord(_Format):
     config: dict[str, Any]
     bundles: list[_StoredBundle] | None
     run: str
@@ -82,8 +86,8 @@ class Recorder:
     def write(self, record: Record) -> None:
         if isinstance(record, Batch):
             topic, data = "rows", encode_batch(record)
-        elif isinstance(record, State):
-            topic, data = "state", wire.encode(record)
+        elif isinstance(record, Snapshot):
+            topic, data = "state", record.encode()
         else:
             settings = msgspec.to_builtins(record.config)
             del settings["models"], settings["service"], settings["security"]  # they do not bear on results
@@ -105,10 +109,13 @@ def encode_batch(batch: Batch) -> bytes:
     return wire.encode(_RowsRecord(blocks, None if batch.order is None else batch.order.tolist()))
 
 
-def read_recording(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
-    """The records in their order. A cut or damaged file is read up to the damage, and `warn` is told."""
+def read_recording(path: Path, warn: Callable[[str], None], rows_only: bool = False) -> Iterator[Record]:
+    """The records in their order. A cut or damaged file is read up to the damage, and `warn` is told.
+
+    With `rows_only` the setups and states are passed over, so that a bad one costs no row.
+    """
     foreign = NctrError(f"{path} is not an nctr recording, or was cut before its first record")
-    count = 0
+    count, stated = 0, FORMAT
     with path.open("rb") as file:
         messages = NonSeekingReader(file, validate_crcs=True).iter_messages(log_time_order=False)
         while True:
@@ -125,22 +132,29 @@ def read_recording(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
                 raise foreign
             count += 1
             try:
-                yield _parse(channel.topic, message.data)
+                if channel.topic == "setup":
+                    stated = _format(message.data)
+                if not (rows_only and channel.topic in ("setup", "state")):
+                    yield _parse(channel.topic, message.data, stated)
             except (NctrError, *wire.DECODE_ERRORS) as error:
                 raise NctrError(f"{path}: record {count}: {error}") from None
     if not count:
         raise foreign
 
 
-def _parse(topic: str, data: bytes) -> Record:
+def _format(setup: bytes) -> int:
+    if not 1 <= (stated := msgspec.msgpack.decode(setup, type=_Format).format) <= FORMAT:
+        raise NctrError(f"the format is {stated}, and this nctr reads 1 to {FORMAT}")
+    return stated
+
+
+def _parse(topic: str, data: bytes, stated: int) -> Record:
     if topic == "setup":
         setup = msgspec.msgpack.decode(data, type=_SetupRecord)
-        if setup.format != FORMAT:
-            raise NctrError(f"the format is {setup.format}, and this nctr reads {FORMAT}")
         bundles = [Bundle.parse(one.name, one.manifest, one.onnx) for one in setup.bundles or ()]
         return Setup(Config.parse(setup.config), None if setup.bundles is None else bundles, setup.run, setup.batches)
     if topic == "state":
-        return msgspec.msgpack.decode(data, type=State)
+        return format1.snapshot(data) if stated == 1 else Snapshot.decode(data)
     if topic != "rows":
         raise NctrError(f"this nctr cannot apply a {topic!r} record")
     return decode_batch(data)

@@ -5,7 +5,8 @@ import numpy as np
 
 from nctr.engine.block import Block
 from nctr.engine.errors import Rejected, suggest
-from nctr.engine.masses import CONTENT, LOOK, Evidence
+from nctr.engine.limits import CONTENT, LOOK
+from nctr.engine.masses import Evidence
 from nctr.engine.recognizers import Accepted, not_finite
 from nctr.engine.tree import ClassTree
 

@@ -72,10 +72,10 @@ class Roster:
 
     def with_classes(self, tables: Mapping[str, Table]) -> "Roster":
         """The same models, on trees that have each frame's table too."""
-        trees = [
-            [self.trees[frame].table(), tables.get(frame, {})] if frame in self.trees else []
-            for frame in (IDENTITY, INTENT)
-        ]
+        if strays := tables.keys() - {IDENTITY, INTENT}:
+            raise NctrError(f"its state cannot be right: there is no frame {min(strays)!r:.40}")
+        own = {frame: tree.table() for frame, tree in self.trees.items()}
+        trees = [[some[frame] for some in (own, tables) if frame in some] for frame in (IDENTITY, INTENT)]
         return Roster([(one.bundle, one.recognizer) for one in self.models], *trees)
 
     def fit(self, block: Block) -> tuple[dict[str, Fit], list[Rejected]]:

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,13 +14,25 @@ def shard_of(tracks: Iterable[str], shards: int) -> np.ndarray:
     return np.fromiter(map(zlib.crc32, map(str.encode, tracks)), np.int64) % shards
 
 
+class Share(NamedTuple):
+    """One engine's part of the tracks."""
+
+    shard: int  # from 0
+    shards: int
+
+    def holds(self, tracks: Iterable[str]) -> np.ndarray:
+        return shard_of(tracks, self.shards) == self.shard
+
+    def of(self, batch: Batch) -> Batch:
+        return _part(batch, [self.holds(block.track) for block in batch.blocks])
+
+
+WHOLE = Share(0, 1)
+
+
 def split(batch: Batch, shards: int) -> list[Batch]:
     homes = [shard_of(block.track, shards) for block in batch.blocks]
     return [_part(batch, [home == shard for home in homes]) for shard in range(shards)]
-
-
-def part(batch: Batch, shard: int, shards: int) -> Batch:
-    return _part(batch, [shard_of(block.track, shards) == shard for block in batch.blocks])
 
 
 def _part(batch: Batch, owned: list[np.ndarray]) -> Batch:

@@ -1,25 +1,17 @@
 """The bounded table of live tracks and their channels, with the names that its slots stand for."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import itertools
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from nctr.engine import admission
-from nctr.engine.admission import NONE
+from nctr.engine.admission import ENDED_QUEUE, FIRST_SOURCE, NONE, TRACK_QUEUE
+from nctr.engine.block import Stream
 from nctr.engine.config import TracksConfig
 from nctr.engine.errors import Rejected
-from nctr.engine.state import Stored
-
-MAX_STREAMS = 4096
-
-
-class Stream(NamedTuple):
-    """With a track, this names a channel."""
-
-    source: str
-    kind: str
-    band: str = ""
+from nctr.engine.limits import MAX_STREAMS
+from nctr.engine.storage.snapshot import CHANNELS, TRACKS, Snapshot
 
 
 def grown(array: np.ndarray, rows: int) -> np.ndarray:
@@ -29,6 +21,14 @@ def grown(array: np.ndarray, rows: int) -> np.ndarray:
     larger = np.zeros((max(rows, 2 * len(array)), *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
+
+
+def filled(dtype: np.dtype, columns: dict[str, np.ndarray]) -> np.ndarray:
+    """Records with the columns that they have a field for, and zeros in their other fields."""
+    records = np.zeros(len(next(iter(columns.values()))), dtype)
+    for name in columns.keys() & set(dtype.names or ()):
+        records[name] = columns[name]
+    return records
 
 
 class Numbering(dict):
@@ -49,12 +49,11 @@ class Numbering(dict):
         return number
 
     @classmethod
-    def of(cls, keys_by_number: list) -> "Numbering":
-        """One that goes on from another's `keys_by_number`."""
+    def of(cls, keys: Iterable) -> "Numbering":
+        """One in which these distinct keys are numbered in their order."""
         numbering = cls()
-        numbering.update((key, number) for number, key in enumerate(keys_by_number) if key is not None)
-        numbering.keys_by_number = list(keys_by_number)
-        numbering._spare = [number for number, key in enumerate(keys_by_number) if key is None]
+        numbering.keys_by_number = list(keys)
+        numbering.update(zip(numbering.keys_by_number, itertools.count()))
         return numbering
 
     def drop(self, number: int) -> None:
@@ -64,15 +63,13 @@ class Numbering(dict):
 
 
 class TrackTable:
-    _STORED = ("counts", "tracks", "channels", "_queues", "_free")
-
     def __init__(self, config: TracksConfig) -> None:
         self._config = config
         self.slots, self.streams, self._sources = Numbering(), Numbering(), Numbering()
         self.counts = np.zeros(1, admission.COUNTS)
         self.tracks = np.zeros(0, admission.TRACK)
         self.channels = np.zeros(0, admission.CHANNEL)
-        self._queues = np.full(1 + MAX_STREAMS, NONE, admission.QUEUE)
+        self._queues = np.full(FIRST_SOURCE + MAX_STREAMS, NONE, admission.QUEUE)
         self._free = np.zeros(0, np.int32)
         self._events = np.zeros(0, admission.EVENT)
 
@@ -81,20 +78,50 @@ class TrackTable:
         return int(self.counts[name][0])
 
     def source_number(self, source: str) -> int:
-        return 1 + self._sources[source]  # queue 0 is the tracks' own
+        return FIRST_SOURCE + self._sources[source]
 
     def knows(self, source: str) -> bool:
         return source in self._sources
 
-    def save(self) -> Stored:
-        names = {"tracks": self.slots, "streams": self.streams, "sources": self._sources}
-        return Stored.of(self, self._STORED, **{name: one.keys_by_number for name, one in names.items()})
+    def save(self) -> tuple[Snapshot, np.ndarray, np.ndarray]:
+        """A snapshot that has no evidence yet, and the slots of the tracks and of the channels in it."""
+        slots, held = np.flatnonzero(self.tracks["live"]), np.flatnonzero(self.channels["stream"] != NONE)
+        slots, held = slots[self.tracks["fed"][slots].argsort()], held[self.channels["opened"][held].argsort()]
+        channels = {name: self.channels[name][held] for name in CHANNELS}
+        place = np.empty(len(self.tracks), np.int32)
+        place[slots] = np.arange(len(slots))
+        used, stream = np.unique(channels["stream"], return_inverse=True)
+        channels |= {"track": place[channels["track"]], "stream": stream.astype(np.int32)}
+        streams = [self.streams.keys_by_number[number] for number in used]
+        sources = {one.source: float(self._queues["t"][self.source_number(one.source)]) for one in streams}
+        tracks = {name: self.tracks[name][slots] for name in TRACKS}
+        return Snapshot(self.ids(slots), streams, sources, tracks, channels, {}), slots, held
 
-    def load(self, stored: Stored) -> None:
-        stored.fill(self, self._STORED)
-        self.channels["cold"] = True
-        self.slots, self._sources = Numbering.of(stored.names["tracks"]), Numbering.of(stored.names["sources"])
-        self.streams = Numbering.of([one and Stream(*one) for one in stored.names["streams"]])
+    def load(self, snapshot: Snapshot) -> None:
+        """Fill an empty table from a checked snapshot. Each track and channel takes the slot of its row there."""
+        self.slots, self.streams = Numbering.of(snapshot.ids), Numbering.of(snapshot.streams)
+        self._sources = Numbering.of(snapshot.sources)
+        queues = self._queues = np.full(FIRST_SOURCE + max(MAX_STREAMS, len(self._sources)), NONE, admission.QUEUE)
+        queues["t"][FIRST_SOURCE:][: len(self._sources)] = list(snapshot.sources.values())
+        tracks = self.tracks = filled(admission.TRACK, snapshot.tracks)
+        channels = self.channels = filled(admission.CHANNEL, snapshot.channels)
+        self.counts["live"], self.counts["rows"] = len(tracks), len(tracks)
+
+        tracks["live"], tracks["fed"] = True, 1 + np.arange(len(tracks))
+        tracks["active"] = np.bincount(channels["track"][channels["active"]], minlength=len(tracks))
+        _enqueue(queues, tracks, np.arange(len(tracks)), np.full(len(tracks), TRACK_QUEUE))
+
+        sources = np.array([self.source_number(stream.source) for stream in snapshot.streams], np.int32)
+        channels["source"], channels["cold"] = sources[channels["stream"]], True
+        # These two only order the channels, and must put them all before any that is yet to come.
+        channels["opened"] = np.arange(-len(channels), 0)
+        channels["fed"] = channels["fed"].argsort(kind="stable").argsort() - len(channels)
+        queued = np.lexsort((channels["fed"], channels["source"]))
+        queued = queued[channels["active"][queued]]
+        _enqueue(queues, channels, queued, channels["source"][queued])
+        listed = channels["track"].argsort(kind="stable")
+        channels["next"][listed], later = _neighbours(listed, channels["track"][listed])
+        tracks["head"] = listed[later == NONE]
 
     def address(self, rows: np.ndarray, track: Sequence[str], stream: Stream | None) -> None:
         """Write into `rows` the numbers that stand for their tracks and their stream."""
@@ -123,10 +150,19 @@ class TrackTable:
         )  # fmt: skip
         return self._events[: self.count("events")]
 
-    def release(self, rows: np.ndarray, events: np.ndarray) -> None:
-        """Forget the tracks that ended, the ids that never became tracks, and streams that nothing uses."""
-        if len(self.slots) > self.count("live") or (events["row"] == NONE).any():
-            admission.release(self.counts, self._free, self.channels, events)
+    def release(self, rows: np.ndarray, events: np.ndarray) -> dict[str, np.ndarray]:
+        """Forget the tracks that ended, the ids that never became tracks, and streams that nothing uses.
+
+        Returns the channels that have ended, by their kind.
+        """
+        by_kind: dict[str, np.ndarray] = {}
+        if self._queues.item(ENDED_QUEUE)[0] != NONE:
+            ended = np.empty(len(self.channels), admission.ENDED)
+            ended = ended[: admission.release(self.counts, self._queues, self._free, self.channels, events, ended)]
+            used, stream = np.unique(ended["stream"], return_inverse=True)
+            kinds = [self.streams.keys_by_number[number].kind for number in used.tolist()]
+            by_kind = {kind: ended["channel"][np.array([one == kind for one in kinds])[stream]] for kind in set(kinds)}
+        if len(self.slots) > self.count("live"):
             touched = np.unique(np.concatenate([rows["track"], events["track"]]))
             for slot in touched[(touched >= 0) & ~self.tracks["live"][touched]].tolist():
                 self.slots.drop(slot)
@@ -135,6 +171,7 @@ class TrackTable:
                 self.streams.drop(number)
             for source in self._sources.keys() - {stream.source for stream in self.streams}:
                 self._sources.drop(self._sources[source])
+        return by_kind
 
     def ids(self, slots: np.ndarray) -> list[str]:
         return list(map(self.slots.keys_by_number.__getitem__, slots.tolist()))
@@ -142,3 +179,16 @@ class TrackTable:
     def not_fed_since(self, rows_admitted: float) -> list[str]:
         """The live tracks whose last row was among the first `rows_admitted`, sorted."""
         return sorted(self.ids(np.flatnonzero(self.tracks["live"] & (self.tracks["fed"] <= rows_admitted))))
+
+
+def _neighbours(items: np.ndarray, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For items that are sorted by group: the one before each and the one after it in its group, or NONE."""
+    starts = np.diff(group, prepend=NONE) != 0
+    return np.where(starts, NONE, np.roll(items, 1)), np.where(np.roll(starts, -1), NONE, np.roll(items, -1))
+
+
+def _enqueue(queues: np.ndarray, records: np.ndarray, items: np.ndarray, queue: np.ndarray) -> None:
+    """Put items into empty queues. They are sorted by their queue, and then from the oldest."""
+    older, newer = records["older"][items], records["newer"][items] = _neighbours(items, queue)
+    queues["oldest"][queue[older == NONE]] = items[older == NONE]
+    queues["newest"][queue[newer == NONE]] = items[newer == NONE]

@@ -70,6 +70,18 @@ class ClassTree:
             totals[..., self.parent[node]] += totals[..., node]
         return totals
 
+    def place(self, values: np.ndarray, names: Sequence[str]) -> np.ndarray:
+        """Values (..., names) of some of the nodes as (..., nodes), with 0 for the others."""
+        placed = np.zeros((*values.shape[:-1], len(self)))
+        placed[..., [self.index[name] for name in names]] = values
+        return placed
+
+    def inherit(self, values: np.ndarray) -> np.ndarray:
+        """Raise each of `values` (..., nodes) to its parent's, in place, as a new class's commonality must be."""
+        for node, parent in enumerate(self.parent):
+            np.maximum(values[..., node], values[..., parent], out=values[..., node])
+        return values
+
     def leaves_under(self, names: Sequence[str] | np.ndarray) -> np.ndarray:
         """For each name, which leaves are it or lie under it (names, leaves). None do for a name not here."""
         distinct, places = np.unique(names, return_inverse=True)

@@ -3,19 +3,17 @@
 import json
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from nctr import Block
-from nctr.engine.recording import read_recording
-from nctr.engine.state import State
+from nctr.tools.local import PATIENCE_S
 
 ROOT = Path(__file__).parents[1]
+RELEASED = ROOT / "tests" / "released" / "7f281b5"
 HRRP = ROOT / "models_onnx" / "hrrp"
-PATIENCE_S = 60
 
 
 def public_data(name):
@@ -23,15 +21,6 @@ def public_data(name):
     if not path.exists():
         pytest.skip(f"the public data {name} is not beside the checkout")
     return path
-
-
-def wait_for(condition):
-    """Returns the condition's first true value."""
-    deadline = time.monotonic() + PATIENCE_S
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.01)
-    return value
 
 
 def nctr(*arguments, status=0, **options):
@@ -70,14 +59,6 @@ def finals(count):
     return lambda rows: sum(row["final"] for row in rows) >= count
 
 
-def get(service, path):
-    return service.get(path)
-
-
-def metric(service, name, **labels):
-    return service.metric(name, **labels)
-
-
 def without_channels(rows):
     return [{key: value for key, value in row.items() if key != "channels"} for row in rows]
 
@@ -95,10 +76,4 @@ def toml(folder, text):
 
 
 def tracks_of(service):
-    return sorted(json.loads(get(service, "/tracks")[1]), key=lambda row: row["track"])
-
-
-def snapshot_tracks(folder):
-    """The tracks in a state folder's snapshots."""
-    records = (record for path in folder.glob("tracks-*.mcap") for record in read_recording(path, print))
-    return {track for record in records if isinstance(record, State) for track in record.tracks()}
+    return sorted(json.loads(service.get("/tracks")[1]), key=lambda row: row["track"])

@@ -7,15 +7,35 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import psutil
 
 from nctr.engine.errors import NctrError
+from nctr.engine.service.snapshots import saved_files
 
 FREE_PORTS = ("--input", "tcp://127.0.0.1:*", "--output", "tcp://127.0.0.1:*", "--metrics", "127.0.0.1:0")
+PATIENCE_S = 60
+
+Found = TypeVar("Found")
+
+
+def wait_for(condition: Callable[[], Found]) -> Found:
+    """The condition's first true value."""
+    deadline = time.monotonic() + PATIENCE_S
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise NctrError(f"what was waited for did not happen in {PATIENCE_S} s")
+        time.sleep(0.02)
+    return value
+
+
+def saved_tracks(folder: Path) -> set[str]:
+    """The tracks in a state folder's snapshots."""
+    return {track for saved in saved_files(folder) for track in saved.read().ids}
 
 
 class LocalService:

@@ -20,6 +20,7 @@ from nctr.engine.config import Config
 from nctr.engine.errors import NctrError
 from nctr.engine.files import whole_file
 from nctr.engine.service import cluster
+from nctr.engine.sharding import Share
 
 PARTS = 8  # of a simulation: a fixed number, so that a seed gives the same data on any cluster
 ROUND = 8  # tracks. Some simulators take their classes in turn, so a part has whole rounds of them.
@@ -41,7 +42,7 @@ def replay(
     ):
         count = cluster.workers(client)
         paths = [Path(folder, f"{number}{suffix}") for number in range(count)]
-        jobs = [(inputs, path, given, config, overrides, (number, count)) for number, path in enumerate(paths)]
+        jobs = [(inputs, path, given, config, overrides, Share(number, count)) for number, path in enumerate(paths)]
         summaries, warnings, unreadable = zip(*_gathered(client, _replay_part, jobs))
         with whole_file(out) as file:
             for path in paths:
@@ -57,11 +58,11 @@ def replay(
 
 
 def _replay_part(
-    inputs: list[Path], out: Path, given: dict, config: Config | None, overrides: dict, shard: tuple[int, int]
+    inputs: list[Path], out: Path, given: dict, config: Config | None, overrides: dict, share: Share
 ) -> tuple[Summary, list[str], int]:
     warnings: list[str] = []
     read = ReadOptions(warn=warnings.append, stop=threading.Event(), **given)
-    replayed = Replay(inputs, read, config, shard, **overrides)
+    replayed = Replay(inputs, read, config, share, **overrides)
     write_results(out, (warnings.extend(results.notices) or results for _, results in replayed))  # type: ignore[func-returns-value]
     return replayed.summary(), warnings, read.counts["unreadable"]
 

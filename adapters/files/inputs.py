@@ -116,7 +116,7 @@ def _load(file: ArrayFile, rows: slice) -> Keyed:
 def _stream(path: Path, options: ReadOptions) -> Iterator[Batch]:
     """The rows of a file that can only be read from its start, in its order."""
     if is_recording(path):  # without its finished slow work, which whoever gets these rows will do again
-        records = read_recording(path, options.warn)
+        records = read_recording(path, options.warn, rows_only=True)
         batches = (one for one in records if isinstance(one, Batch))
         return filter(len, (one.only([block.kind not in (LANE, CLOCK) for block in one.blocks]) for one in batches))
     if _suffix(path) == ".jsonl":

@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +13,16 @@ from nctr.engine import wire
 from nctr.engine.block import Batch, Block
 from nctr.engine.config import Config
 from nctr.engine.core import Engine
+from nctr.engine.errors import described
 from nctr.engine.recognizers import IDENTITY
 from nctr.engine.recording import Setup
 from nctr.engine.service.lane import BUSY_JOBS, Lane
 from nctr.engine.service.logs import BoundedLog, Log
 from nctr.engine.service.metrics import Histogram, Tally, added, tally
+from nctr.engine.service.recorder import Recording
 from nctr.engine.service.sequencer import Sequencer
-from nctr.engine.service.storage import Recording, Snapshots
+from nctr.engine.service.snapshots import Snapshots
+from nctr.engine.sharding import Share
 
 ENDS_A_BATCH = 8192
 OUTCOMES = ("processed", "rejected", "shed", "late", "duplicate")
@@ -30,11 +32,11 @@ class Processor:
     """`publish` takes encoded results. `wake` is called from other threads when `turn` has work to do."""
 
     def __init__(
-        self, stack: ExitStack, config: Config, record: Path | None, state: Path | None,
+        self, stack: ExitStack, config: Config, record: Path | None, share: Share,
         log: Log, publish: Callable[[bytes], None], wake: Callable[[], None],
     ) -> None:  # fmt: skip
         self._config, self._log, self._warnings, self._publish = config, log, BoundedLog(log), publish
-        self._run, self._batches, self._saved_at = uuid.uuid4().hex, 0, 0
+        self._run, self._batches, self._saved_at = uuid.uuid4().hex, 0, -1
         self._counts: Tally = added(
             tally("reloads", {"done": 0, "refused": 0}), tally("disk_errors", {"recording": 0, "snapshot": 0})
         )
@@ -48,14 +50,12 @@ class Processor:
         stack.callback(self._lane.close)
         self.engine.lane = self._lane.submit
         self._sequencer = Sequencer(self.engine, self._lane, self._apply)
-        self._snapshots = Snapshots(state, partial(self._disk_failed, "snapshot")) if state else None
-        if self._snapshots and (age_s := self._snapshots.resume(self.engine.restore)) is not None:
-            self._marks.append((time.monotonic() - age_s, self.engine.table.count("rows")))
-            log.info("resumed", tracks=self.engine.table.count("live"), age_s=round(age_s, 3))
-        self._recording = None
-        if record:
-            file_bytes = config.service.recording_mb * 2**20
-            self._recording = Recording(record, file_bytes, partial(self._disk_failed, "recording"))
+        self._snapshots = Snapshots(Path(config.service.state), share) if config.service.state else None
+        self._recording = Recording(record, config.service.recording_mb * 2**20) if record else None
+        stack.callback(self._note_disk_errors)
+        if self._snapshots:
+            self._resume(self._snapshots)
+        if self._recording:
             stack.callback(self._recording.close)
             self._recording.begin(self._setup(), self.engine.snapshot())
 
@@ -78,6 +78,7 @@ class Processor:
     def tick(self, now: float) -> None:
         """What goes by the wall clock. Call it several times a second."""
         self._end_silent(now)
+        self._note_disk_errors()
         self._advance_reload()
         if self._snapshots and self._saved_at != self._batches and self._snapshots.is_due():
             self._saved_at = self._batches
@@ -102,6 +103,7 @@ class Processor:
         return self.engine.explain(track) if track in self.engine.table.slots else None
 
     def tally(self) -> Tally:
+        self._note_disk_errors()
         engine, unused = self.engine, dict.fromkeys(self.versions, 0)
         outcomes = {(kind, outcome): 0 for kind in engine.roster.kinds for outcome in OUTCOMES}
         return added(
@@ -127,9 +129,20 @@ class Processor:
     def _setup(self) -> Setup:
         return Setup.of(self.engine, self._run, self._batches)
 
-    def _disk_failed(self, what: str, error: Exception) -> None:
-        self._counts["disk_errors", what] += 1
-        self._warnings.warn(f"{what} failed", "", "disk", detail=str(error))
+    def _resume(self, snapshots: Snapshots) -> None:
+        """Restored tracks count as one row each, and have been silent for as long as their file is old."""
+        now, restored = time.monotonic(), 0
+        for age_s, tracks in (parts := snapshots.resume(self.engine.restore)):
+            self._marks.append((now - age_s, restored := restored + tracks))
+        if parts:
+            self._log.info("resumed", tracks=restored, age_s=round(parts[-1][0], 3))
+        self._note_disk_errors()
+
+    def _note_disk_errors(self) -> None:
+        for what, writer in (("recording", self._recording), ("snapshot", self._snapshots)):
+            while writer and writer.errors:
+                self._counts["disk_errors", what] += 1
+                self._warnings.warn(f"{what} failed", "", "disk", detail=described(writer.errors.popleft()))
 
     def _advance_reload(self) -> None:
         if self._newer is None and self._reload_asked:

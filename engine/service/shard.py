@@ -25,8 +25,8 @@ from nctr.engine.recording import decode_batch
 from nctr.engine.service.logs import json_logger
 from nctr.engine.service.metrics import tally
 from nctr.engine.service.processor import Processor
-from nctr.engine.service.single import snapshot_path
 from nctr.engine.service.waiting import Waiter
+from nctr.engine.sharding import Share
 
 TICK_S = 0.1
 ORPHANED_S = 10.0  # without a word from the service
@@ -86,9 +86,9 @@ def _serve(stack: ExitStack, orders: Orders, link: zmq.Socket) -> None:
     waiter, log = Waiter(), json_logger().bind(shard=orders.shard + 1)
     waiter.watch(link)
     record = Path(orders.record).with_suffix(f".shard{orders.shard + 1}.mcap") if orders.record else None
-    state = snapshot_path(orders.config, orders.shard, orders.shards)
+    share = Share(orders.shard, orders.shards)
     try:
-        processor = Processor(stack, orders.config, record, state, log, partial(say, b"results"), waiter.wake)
+        processor = Processor(stack, orders.config, record, share, log, partial(say, b"results"), waiter.wake)
     except (NctrError, OSError) as error:
         say(b"hello", encode(Hello(orders.token, orders.shard, str(error))))
         return

@@ -13,6 +13,7 @@ from nctr.engine.service.backlog import Backlog, Waiting
 from nctr.engine.service.logs import BoundedLog, Log
 from nctr.engine.service.metrics import Histogram, Tally, added
 from nctr.engine.service.processor import Processor
+from nctr.engine.sharding import WHOLE
 
 WORK_S = 0.01  # the longest that processing may keep the loop from reading
 
@@ -69,10 +70,6 @@ class Engines(Protocol):
         """Apply all that is queued, and end every track."""
 
 
-def snapshot_path(config: Config, shard: int = 0, shards: int = 1) -> Path | None:
-    return Path(config.service.state, f"tracks-{shard + 1}-of-{shards}.mcap") if config.service.state else None
-
-
 class Single:
     quiet_s = 0.0
 
@@ -82,7 +79,7 @@ class Single:
     ) -> None:  # fmt: skip
         self.queues = Queues(config, 1, log)
         self._backlog = self.queues.backlogs[0]
-        self._processor = Processor(stack, config, record, snapshot_path(config), log, publish, wake)
+        self._processor = Processor(stack, config, record, WHOLE, log, publish, wake)
 
     @property
     def kinds(self) -> Sequence[str]:

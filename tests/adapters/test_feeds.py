@@ -13,8 +13,9 @@ import zmq
 from nctr import NctrError
 from nctr.adapters import feeds
 from nctr.adapters.files.options import ReadOptions
+from nctr.tools.local import wait_for
 from nctr.tools.simulators.feed_files import basestation, cat062
-from support import json_rows, public_data, wait_for
+from support import json_rows, public_data
 
 
 @pytest.fixture

@@ -14,7 +14,8 @@ import pytest
 
 from nctr import Config, Sensor
 from nctr.engine.service.metrics import METRICS
-from support import HRRP, ROOT, profiles, wait_for
+from nctr.tools.local import wait_for
+from support import HRRP, ROOT, profiles
 
 DEPLOY = ROOT / "deploy"
 

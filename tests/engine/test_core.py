@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 
 from nctr import Block, Engine
 from nctr.adapters.rows import Row, batch_of
-from nctr.engine.admission import MAX_CHANNELS
 from nctr.engine.bundle import Bundle
-from nctr.engine.tracks import MAX_STREAMS
+from nctr.engine.limits import MAX_CHANNELS, MAX_STREAMS
 from support import HRRP, profiles, report
 
 BUNDLE = Bundle.read(HRRP)

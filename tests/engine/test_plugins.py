@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from nctr import Block, Engine, Sensor, Subscriber
-from support import HRRP, finals, json_rows, metric, profiles, receive_until, wait_for
+from nctr.tools.local import wait_for
+from support import HRRP, finals, json_rows, profiles, receive_until
 
 PLUGIN = """
     import os, time
@@ -68,7 +69,7 @@ def test_slow_work_delays_nothing_else_lands_before_its_end_and_replays(slow, si
         live = receive_until(subscriber, len)
         assert [row["track"] for row in live] == ["quick"]
         (tmp_path / "go").touch()
-        wait_for(lambda: metric(service, "nctr_lane_jobs_total", outcome="done"))
+        wait_for(lambda: service.metric("nctr_lane_jobs_total", outcome="done"))
         sensor.send("slow", "brief", np.arange(5), x=x[:5])
         sensor.end(["brief", "held", "quick"])
         live += receive_until(subscriber, finals(3))

@@ -7,7 +7,7 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -22,16 +22,13 @@ from nctr.engine import wire
 from nctr.engine.block import END, Batch, Block
 from nctr.engine.core import Engine
 from nctr.engine.errors import NctrError
-from nctr.engine.recording import read_recording
-from nctr.engine.state import State
 from nctr.models_onnx import FOLDER, shipped_bundles
 from nctr.tools.bench.links import ZmqLink
 from nctr.tools.bench.load import TOPIC, Load, some_profiles
 from nctr.tools.bench.report import Figures
-from nctr.tools.local import LocalCluster, LocalService
+from nctr.tools.local import PATIENCE_S, LocalCluster, LocalService, saved_tracks, wait_for
 
 MODEL = ("--model", FOLDER / "hrrp")
-PATIENCE_S = 60
 ROWS = "nctr_observations_total"
 
 
@@ -43,17 +40,8 @@ def run(folder: Path, scale: float) -> Iterator[Figures]:
     yield soak(x, scale)
 
 
-def _until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        if time.monotonic() > deadline:
-            raise NctrError("the service stopped making progress")
-        time.sleep(0.05)
-
-
 def _are_saved(tracks: list[str], folder: Path) -> bool:
-    records = (record for path in folder.glob("tracks-*.mcap") for record in read_recording(path, print))
-    return {track for one in records if isinstance(one, State) for track in one.tracks()} >= set(tracks)
+    return saved_tracks(folder) >= set(tracks)
 
 
 def _is_dead(process: psutil.Process) -> bool:
@@ -93,7 +81,7 @@ def overload(x: np.ndarray, seconds: float) -> Figures:
             sending.clear()
             listener.join()
         with suppress(NctrError):  # then the table shows what is missing
-            _until(lambda: service.metric(ROWS) + service.metric("nctr_rows_lost_total") >= before + sensor.rows_sent)
+            wait_for(lambda: service.metric(ROWS) + service.metric("nctr_rows_lost_total") >= before + sensor.rows_sent)
         counts = {outcome: service.metric(ROWS, outcome=outcome) for outcome in ("processed", "shed")}
         counts["processed"] -= before
         counts["lost on the way"] = service.metric("nctr_rows_lost_total")
@@ -161,14 +149,14 @@ def placements(x: np.ndarray) -> Figures:
 
             kept = [f"kept-{number}" for number in range(16)]
             sensor.send("evidence", kept, 0, {"classes": ["airliner"]}, mass=[0.8] * len(kept))
-            _until(partial(_are_saved, kept, folder))
+            wait_for(partial(_are_saved, kept, folder))
             while subscriber.receive(0):
                 pass
             process = psutil.Process((cluster.workers[0] if cluster else service.process).pid)
             engine = process if name == names[0] else process.children()[0]
             killed = time.monotonic()
             (process if cluster else engine).kill()
-            _until(partial(_is_dead, engine))
+            wait_for(partial(_is_dead, engine))
             if name == names[0]:  # as systemd would
                 service.stop()
                 stack.enter_context(LocalService(*arguments, *service.endpoints))
@@ -207,7 +195,7 @@ def soak(x: np.ndarray, scale: float) -> Figures:
                     fields = json.loads(manifest.read_text())
                     manifest.write_text(json.dumps(fields | {"training": fields["training"] | {"step": step}}))
                 service.process.send_signal(signal.SIGHUP)
-        _until(lambda: service.metric(ROWS) >= sensor.rows_sent and service.metric("nctr_reloads_total"))
+        wait_for(lambda: service.metric(ROWS) >= sensor.rows_sent and service.metric("nctr_reloads_total"))
         done, shed = service.metric("nctr_reloads_total", outcome="done"), service.metric(ROWS, outcome="shed")
     warm, last = (float(np.median(part)) for part in np.array_split(memory, 10)[1::8])
     figures = {"tracks": steps * size, "reloads": round(done), "rows shed": round(shed)}

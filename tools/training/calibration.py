@@ -10,12 +10,13 @@ from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 
 from nctr.engine import admission
+from nctr.engine.block import Stream
 from nctr.engine.bundle import Calibration
 from nctr.engine.channels import WEIGHING
 from nctr.engine.config import Config
 from nctr.engine.fusion import Fusion
 from nctr.engine.masses import MassFunction, Scores
-from nctr.engine.tracks import Stream, TrackTable
+from nctr.engine.tracks import TrackTable
 from nctr.engine.tree import UNKNOWN, ClassTree
 
 OUTSIDE_SHARE = 0.25  # the weight of the examples of ignorance, which sets the prior for doubtful input
@@ -168,7 +169,7 @@ class _Tracks:
         self._right = tree.leaves_under(held_out.label)
 
     def log_loss(self, masses: MassFunction, calibration: Calibration) -> float:
-        weighing = (calibration.reliability, calibration.correlation, self._half_life_s, admission.NONE, 0)
+        weighing = (calibration.reliability, calibration.correlation, self._half_life_s, 0, False)
         results = self._fusion.apply(self._events, self._rows, np.array([weighing], WEIGHING), masses(self._scores))
         assert results.origin is not None
         observed = ~results.final

@@ -11,9 +11,10 @@ from nctr.adapters.files.datasets import data_set_batch
 from nctr.adapters.files.ordering import in_time_order
 from nctr.tools.bench import ir_scenes
 from nctr.tools.evaluation import evaluate
+from nctr.tools.local import wait_for
 from nctr.tools.simulators import infrared
 from nctr.tools.training.bundling import write_bundle
-from support import HRRP, finals, json_rows, metric, receive_until, wait_for
+from support import HRRP, finals, json_rows, receive_until
 
 
 @pytest.fixture
@@ -165,7 +166,7 @@ def test_the_service_refuses_a_broken_bundle_and_swaps_in_an_updated_one_while_r
             nonlocal sent
             sensor.send_block(runs(x.reshape(-1, 100)[sent % 60], run=50, start_s=sent))
             sent += 1
-            return metric(service, "nctr_reloads_total", outcome=outcome)
+            return service.metric("nctr_reloads_total", outcome=outcome)
 
         sensor.send_block(runs(x[:400], run=50))
         for outcome, damage in (("refused", b"\0"), ("done", b"")):
@@ -180,7 +181,7 @@ def test_the_service_refuses_a_broken_bundle_and_swaps_in_an_updated_one_while_r
         send_and_count("done")
         sensor.end("1")
         live += receive_until(results, finals(1))
-    assert metric(service, "nctr_observations_total", kind="ir", outcome="processed") == 2 * sent
+    assert service.metric("nctr_observations_total", kind="ir", outcome="processed") == 2 * sent
     service.stop()
     assert [row["t"] for row in live[:-1]] == [second + 0.5 for second in range(sent)]
 

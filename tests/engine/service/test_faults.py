@@ -11,7 +11,8 @@ import zmq
 from nctr import Config, Engine, Sensor
 from nctr.engine import sockets, wire
 from nctr.engine.service import loop
-from support import HRRP, report, wait_for
+from nctr.tools.local import wait_for
+from support import HRRP, report
 
 
 def test_an_oversize_message_costs_its_link_for_a_moment_and_is_counted(serve, plain_socket):

@@ -16,8 +16,8 @@ from nctr.engine.config import SecurityConfig
 from nctr.engine.service import http
 from nctr.engine.service.guard import Guard, is_loopback
 from nctr.engine.service.loop import Service
-from nctr.tools.local import LocalService
-from support import HRRP, finals, receive_until, report, toml, wait_for
+from nctr.tools.local import LocalService, wait_for
+from support import HRRP, finals, receive_until, report, toml
 
 
 def test_a_late_subscriber_can_get_every_live_track(serve):

@@ -12,19 +12,8 @@ import pytest
 
 from nctr import Engine, NctrError, Sensor, Subscriber
 from nctr.adapters.files.outputs import write_data_set
-from support import (
-    HRRP,
-    ROOT,
-    finals,
-    get,
-    json_rows,
-    metric,
-    profiles,
-    receive_until,
-    report,
-    wait_for,
-    without_channels,
-)
+from nctr.tools.local import wait_for
+from support import HRRP, ROOT, finals, json_rows, profiles, receive_until, report, without_channels
 
 
 def test_live_replay_and_a_replay_of_the_recording_give_the_same_rows(serve, cli, simulated, tmp_path):
@@ -34,8 +23,8 @@ def test_live_replay_and_a_replay_of_the_recording_give_the_same_rows(serve, cli
     with Subscriber(service.output) as subscriber:
         cli("send", data, "--to", service.input, "--speed", 20)
         live = receive_until(subscriber, finals(24))
-    assert metric(service, "nctr_observations_total", kind="hrrp", outcome="processed") == 480
-    assert metric(service, "nctr_latency_seconds_count") >= 480
+    assert service.metric("nctr_observations_total", kind="hrrp", outcome="processed") == 480
+    assert service.metric("nctr_latency_seconds_count") >= 480
     assert service.stop() == 0
 
     replayed = json_rows(cli("replay", data, "--model", HRRP).out)
@@ -60,10 +49,10 @@ def test_http_gives_health_and_each_tracks_state(serve):
     service = serve("--model", HRRP)
     with Sensor("iff", service.input) as sensor:
         sensor.send_block(report("a/b <c>", 0, airliner=0.8))
-    wait_for(lambda: metric(service, "nctr_tracks") == 1)
-    assert [get(service, path)[0] for path in ("/healthz", "/readyz", "/tracks/nobody", "/")] == [200, 200, 404, 404]
-    assert [row["label"] for row in json.loads(get(service, "/tracks")[1])] == ["airliner"]
-    (channel,) = json.loads(get(service, "/tracks/a%2Fb%20%3Cc%3E")[1])["channels"]
+    wait_for(lambda: service.metric("nctr_tracks") == 1)
+    assert [service.get(path)[0] for path in ("/healthz", "/readyz", "/tracks/nobody", "/")] == [200, 200, 404, 404]
+    assert [row["label"] for row in json.loads(service.get("/tracks")[1])] == ["airliner"]
+    (channel,) = json.loads(service.get("/tracks/a%2Fb%20%3Cc%3E")[1])["channels"]
     assert (channel["source"], channel["mass"]) == ("iff", {"unknown": 0.2, "airliner": 0.8})
 
 
@@ -93,12 +82,12 @@ def test_bad_input_is_counted_by_cause_and_logged_at_a_bounded_rate(serve, plain
         rows = receive_until(subscriber, lambda rows: len(rows) == 2)
     assert rows == list(Engine(HRRP).process(profiles(x[[0, 2]], t=[5, 5.2], source="plain")))
     counted = {
-        reason: metric(service, "nctr_messages_rejected_total", reason=reason)
+        reason: service.metric("nctr_messages_rejected_total", reason=reason)
         for reason in ("malformed", "frames", "topic")
     }
     assert counted == {"malformed": 200, "frames": 2, "topic": 1}
-    assert metric(service, "nctr_observations_total", kind="hrrp", outcome="rejected") == 4
-    assert metric(service, "nctr_messages_lost_total", source="plain") == 2
+    assert service.metric("nctr_observations_total", kind="hrrp", outcome="rejected") == 4
+    assert service.metric("nctr_messages_lost_total", source="plain") == 2
     service.stop()
     assert len(service.log) < 15
     assert any(line.get("source") == "plain" and "accepts 256 cells" in line["detail"] for line in service.log)
@@ -129,7 +118,7 @@ def test_a_reload_swaps_models_between_batches_and_a_broken_bundle_is_refused(se
             nonlocal sent
             sensor.send_block(profiles(x[sent % 20][None], t=[sent / 1000]))
             sent += 1
-            return metric(service, "nctr_reloads_total", outcome=outcome)
+            return service.metric("nctr_reloads_total", outcome=outcome)
 
         for outcome, text in (("refused", "{"), ("done", json.dumps(manifest))):
             (bundle / "model.json").write_text(text)

@@ -11,7 +11,8 @@ from nctr.adapters.files.inputs import read_batches
 from nctr.adapters.files.options import ReadOptions
 from nctr.engine.block import Batch
 from nctr.engine.sharding import shard_of, split
-from support import HRRP, by_track, finals, json_rows, receive_until, report, snapshot_tracks, tracks_of, wait_for
+from nctr.tools.local import saved_tracks, wait_for
+from support import HRRP, by_track, finals, json_rows, receive_until, report, tracks_of
 
 TRACKS = [str(number) for number in range(8)]
 
@@ -64,7 +65,7 @@ def test_shards_give_the_same_rows_and_resume_after_kill_9(where, request, serve
         sensor.send("evidence", names, 0, {"classes": ["airliner"]}, mass=[0.8] * 8)
         before = sorted(receive_until(subscriber, lambda rows: len(rows) == 8), key=lambda row: row["track"])
         assert json.loads(service.get("/tracks/kept-4")[1])["channels"][0]["mass"]["airliner"] == 0.8
-        wait_for(lambda: snapshot_tracks(tmp_path / "state") == set(names))
+        wait_for(lambda: saved_tracks(tmp_path / "state") == set(names))
         wait_for(lambda: set(names) <= recorded_tracks(tmp_path))
         victim = cluster.workers[0] if cluster else psutil.Process(service.process.pid).children()[0]
         victim.kill()

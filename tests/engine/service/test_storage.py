@@ -4,27 +4,22 @@ import errno
 import threading
 from contextlib import ExitStack
 
+import msgpack
+import numpy as np
 import pytest
 
-from nctr import Config, Engine, Sensor, Subscriber
+from nctr import Block, Config, Engine, Sensor, Subscriber
 from nctr.engine import wire
 from nctr.engine.block import Batch
 from nctr.engine.recording import Recorder, read_recording
-from nctr.engine.service import storage
+from nctr.engine.service import recorder
 from nctr.engine.service.logs import json_logger
 from nctr.engine.service.processor import Processor
-from support import (
-    HRRP,
-    finals,
-    json_rows,
-    profiles,
-    receive_until,
-    report,
-    snapshot_tracks,
-    tracks_of,
-    wait_for,
-    without_channels,
-)
+from nctr.engine.service.snapshots import Snapshots
+from nctr.engine.sharding import WHOLE, Share
+from nctr.engine.storage.snapshot import Snapshot
+from nctr.tools.local import saved_tracks, wait_for
+from support import HRRP, finals, json_rows, receive_until, report, tracks_of, without_channels
 
 
 @pytest.fixture
@@ -34,13 +29,16 @@ def processor(tmp_path):
 
         def make(**service):
             rows, stack = [], stacks.enter_context(ExitStack())
-            config = Config.parse({"models": [], "service": service})
+            config = Config.parse({"models": [], "service": service | {"state": str(tmp_path / "state")}})
 
             def publish(encoded):
                 rows.extend(wire.decode_results(wire.numbered(encoded, 0))[1])
 
-            paths = tmp_path / "live.mcap", tmp_path / "state" / "tracks-1-of-1.mcap"
-            return Processor(stack, config, *paths, json_logger(), publish, lambda: None), rows, stack
+            return (
+                Processor(stack, config, tmp_path / "live.mcap", WHOLE, json_logger(), publish, lambda: None),
+                rows,
+                stack,
+            )
 
         yield make
 
@@ -69,8 +67,8 @@ def test_a_full_disk_stops_nothing_is_counted_and_the_recording_goes_on_after_it
         raise OSError(errno.ENOSPC, "No space left on device")
 
     one, live, stack = processor()
+    monkeypatch.setattr(recorder, "RETRY_S", 0)
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "RETRY_S", 0)
         patch.setattr(Recorder, "write", no_space)
         feed(one, range(10))
         one.tick(0)
@@ -84,7 +82,7 @@ def test_a_full_disk_stops_nothing_is_counted_and_the_recording_goes_on_after_it
 
 def test_a_slow_disk_stops_nothing_and_its_queue_is_bounded(processor, monkeypatch):
     go, write = threading.Event(), Recorder.write
-    monkeypatch.setattr(storage, "MAX_QUEUED_BYTES", 20_000)
+    monkeypatch.setattr(recorder, "MAX_QUEUED_BYTES", 20_000)
     monkeypatch.setattr(Recorder, "write", lambda *arguments: go.wait(60) and write(*arguments))
     one, live, _ = processor()
     feed(one, range(100))
@@ -101,17 +99,57 @@ def test_a_damaged_snapshot_is_set_aside(processor, tmp_path):
     assert [path.read_bytes() for path in (tmp_path / "state").iterdir()] == [b"damaged"]
 
 
-def test_a_restored_engine_goes_on_as_the_first_would_and_may_have_more_classes(simulated):
-    x = simulated.block.columns["x"]
-    first, second, wider = Engine(HRRP), Engine(HRRP), Engine(HRRP, {"classes": {"aircraft": ["drone"]}})
-    for block in (profiles(x[:10]), report("2", 0, airliner=0.8), report("3", 0, bus=1), report("3", 99, bus=0.5)):
-        first.process(block)
-    for engine in (second, wider):
-        engine.restore(first.snapshot())
-    assert wider.explain("2")["channels"] == first.explain("2")["channels"]
-    later = Batch([profiles(x[:20], t=range(-5, 15)), report("4", 0, fighter=0.9)])
-    assert list(second.process(later)) == list(first.process(later))
-    assert list(second.flush()) == list(first.flush())
+def test_a_snapshot_with_an_unknown_field_is_set_aside_and_the_next_start_is_clean(processor, tmp_path, monkeypatch):
+    one, _, stack = processor()
+    feed(one, range(3))
+    with monkeypatch.context() as patch:
+        patch.setattr(Snapshot, "encode", lambda _: msgpack.packb({"colour": 1}))
+        one.finish()
+        stack.close()
+    assert [processor()[0].tally()["disk_errors", "snapshot"] for _ in range(2)] == [1, 0]
+    assert len(list(tmp_path.glob("state/*.unused-*.mcap"))) == 1
+
+
+def test_tracks_are_kept_through_any_changes_in_the_number_of_shards(tmp_path):
+    """Some runs are cut short, so that only some of their shards have saved."""
+    rng, expected = np.random.default_rng(0), {}
+    for run, shards in enumerate([1, 2, 3, 2, 1, 4, 3, 3, 5, 2, 2]):
+        cut_short, found = run in (2, 5, 6), {}
+        for share in (Share(shard, shards) for shard in rng.permutation(shards).tolist()):
+            engine, snapshots = Engine([]), Snapshots(tmp_path, share)
+            snapshots.resume(engine.restore)
+            found |= {row["track"]: row["belief"] for row in engine.tracks()}
+            assert {k: v for k, v in found.items() if share.holds([k])} == {
+                k: v for k, v in expected.items() if share.holds([k])
+            }
+            if cut_short and share.shard:
+                continue
+            ends = Block("end", "tracker", engine.tracks().track[:2])
+            new = [report(f"{run}-{n}", 0, bus=rng.uniform(0.8, 0.99)) for n in range(12)]
+            for row in engine.process(share.of(Batch([ends, *new]))):
+                expected[row["track"]] = row["belief"]
+                if row["final"]:
+                    del expected[row["track"]]
+            snapshots.save(engine.snapshot)
+            snapshots.wait()
+            assert not snapshots.errors
+    assert len(expected) > 50
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["tracks-1-of-2.mcap", "tracks-2-of-2.mcap"]
+
+
+def test_the_recorder_survives_any_error_and_keeps_what_came_before_it(processor, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(recorder, "RETRY_S", 0)
+    one, live, stack = processor()
+    feed(one, range(5))
+    odd = report("0", 5, bus=0.5)
+    odd.meta["note"] = 2**70  # too large for MessagePack
+    one.process(Batch([odd]))
+    wait_for(lambda: one.tally()["rows_not_recorded",])
+    feed(one, range(6, 10))
+    one.finish()
+    stack.close()
+    assert (one.tally()["disk_errors", "recording"], one.tally()["rows_not_recorded",]) == (1, 1)
+    assert without_channels(json_rows(cli("replay", *sorted(tmp_path.glob("live*.mcap"))).out)) == live[:5] + live[6:]
 
 
 def test_after_kill_9_the_recording_replays_and_a_restart_resumes_for_the_same_peers(serve, cli, tmp_path):
@@ -120,7 +158,7 @@ def test_after_kill_9_the_recording_replays_and_a_restart_resumes_for_the_same_p
     with Subscriber(service.output) as subscriber, Sensor("iff", service.input) as sensor:
         sensor.send_block(report("7", 0, airliner=0.8))
         before = receive_until(subscriber, len)
-        wait_for(lambda: snapshot_tracks(tmp_path / "state"))
+        wait_for(lambda: saved_tracks(tmp_path / "state"))
         wait_for(lambda: any(isinstance(one, Batch) for one in read_recording(tmp_path / "live.mcap", print)))
         service.process.kill()
         service.stop()
