@@ -1,9 +1,9 @@
 """BaseStation (SBS-1) text, as ADS-B receivers serve it on port 30003, as kinematics."""
 
 import math
-from datetime import UTC, datetime
 
 from nctr.adapters.files.columns import FOOT_M, KNOT_MPS
+from nctr.adapters.iso_times import iso_seconds
 from nctr.adapters.rows import Row
 from nctr.engine.errors import NctrError
 
@@ -27,11 +27,11 @@ class Decoder:
         if fields[0].upper() != "MSG" or len(fields) < 17 or not fields[4]:
             raise NctrError("it is not a BaseStation message")
         try:
-            moment = datetime.fromisoformat(f"{fields[6].replace('/', '-')}T{fields[7]}")
+            t = iso_seconds(f"{fields[6].replace('/', '-')}T{fields[7]}")
             feet, knots, heading_deg, lat_deg, lon_deg, fpm = (float(one.rstrip("H") or "nan") for one in fields[11:17])
         except ValueError as error:
             raise NctrError(str(error)) from None
-        track, t = fields[4].lower(), moment.replace(tzinfo=UTC).timestamp()
+        track = fields[4].lower()
         if now is not None and abs(now - t) < 15 * 3600:
             t += 900 * round((now - t) / 900)
         if not math.isnan(knots):

@@ -27,7 +27,7 @@ def convert(inputs: Sequence[Input], out: Path, options: ReadOptions) -> int:
             if labelled
             else _without_ends(read_batches(inputs, options), options)
         )
-        data = DataSet.joined(parts)
+        data = DataSet.concatenate(parts)
         write_data_set(
             out, data._replace(sources=np.array(data.block.source) if data.sources is None else data.sources)
         )

@@ -15,11 +15,12 @@ import zmq
 from nctr.adapters import asterix, basestation
 from nctr.adapters.files.datasets import row_period_s
 from nctr.adapters.files.options import ReadOptions
-from nctr.adapters.files.ordering import joined
+from nctr.adapters.files.ordering import chain
 from nctr.adapters.rows import batch_of
 from nctr.engine import sockets
 from nctr.engine.block import Batch, Block
 from nctr.engine.errors import NctrError
+from nctr.engine.text import utf8
 
 POLL_S = 0.2
 RETRY_S = 1.0
@@ -59,7 +60,7 @@ def read_feeds(urls: Sequence[str], options: ReadOptions, stop: threading.Event)
             items = [waiting.get(), *(waiting.get() for _ in range(min(waiting.qsize(), 64)))]
             running -= items.count(None)
             if batches := [item for item in items if isinstance(item, Batch)]:
-                yield joined(batches)
+                yield chain(batches)
             for item in items:
                 if isinstance(item, Exception):
                     raise item
@@ -107,7 +108,7 @@ def _sbs(feed: Feed) -> Iterator[Batch]:
         rows = []
         for number, line in enumerate(lines, number + 1):  # noqa: B020 - the count goes on from one read to the next
             try:
-                rows.append(decoder.row(line.decode(errors="replace"), time.time()))
+                rows.append(decoder.row(utf8(line), time.time()))
             except NctrError as error:
                 feed.options.bad_row(f"{feed.url}, line {number}: {error}")
         yield batch_of(filter(None, rows))

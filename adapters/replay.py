@@ -5,16 +5,17 @@ import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
 from nctr.adapters.files.inputs import BATCH_ROWS, Input, is_recording, read_batches
 from nctr.adapters.files.options import ReadOptions
-from nctr.adapters.files.ordering import gathered
-from nctr.engine.block import END, Batch, Block
+from nctr.adapters.files.ordering import coalesce
+from nctr.engine.block import Batch
 from nctr.engine.config import Config
 from nctr.engine.core import Engine
+from nctr.engine.own_blocks import Ends
 from nctr.engine.recording import Record, Setup, read_recording
 from nctr.engine.results import Results
 from nctr.engine.sharding import WHOLE, Share
@@ -44,73 +45,104 @@ class Replay:
         share: Share = WHOLE,
         **overrides: Any,
     ) -> None:
-        self._run, self._batches, self._is_new = "", 0, True
-        self._is_live = not all(isinstance(one, Path) for one in paths)
+        self._least_rows = BATCH_ROWS // 4 if all(isinstance(one, Path) for one in paths) else 1
         self._share, self._causes, self._tracks = share, Counter[str](), 0
+        self._settings = lambda recorded: replace(config or recorded, **overrides)
         self._earlier: Counter[tuple[str, str]] = Counter()  # the counts of engines before this one
         self._steps: Iterable[Record]
+        setup = Setup(Config(), None)
         if all(map(is_recording, paths)):
-            self._steps = itertools.chain.from_iterable(read_recording(Path(path), options.warn) for path in paths)
-            setup = next(self._steps)
-            assert isinstance(setup, Setup)
-            given = config
-            self._settings = lambda recorded: replace(given or recorded, **overrides)
-            if self._settings(setup.config).models is None and setup.bundles is not None:
-                self._start(setup)
-                return
-            config = config or setup.config
-        config = replace(config or Config(), **overrides)
-        self.engine = Engine(config=config, explain_finals=True)
+            records = itertools.chain.from_iterable(read_recording(Path(path), options.warn) for path in paths)
+            setup, self._steps = cast(Setup, next(records)), records
+        self._runs, settings = Runs(setup), self._settings(setup.config)
+        if settings.models is None and setup.bundles is not None:
+            self._start(setup)
+            return
+        self.engine = Engine(config=settings, explain_finals=True)
         kinds = {model.recognizer.kind for model in self.engine.models}
-        sole_kind = kinds.pop() if config.models and len(kinds) == 1 else None
+        sole_kind = kinds.pop() if settings.models and len(kinds) == 1 else None
         self._steps = read_batches(paths, dataclasses.replace(options, model_kind=sole_kind))
 
     def summary(self) -> Summary:
         """What has become of the rows so far."""
         outcomes: Counter[str] = Counter()
-        for (_, outcome), rows in (self._earlier + self.engine.observations).items():
+        for (_, outcome), rows in (self._earlier + self.engine.counts.observations).items():
             outcomes[outcome] += rows
         return Summary(outcomes, self._causes, self._tracks)
 
     def __iter__(self) -> Iterator[tuple[Batch, Results]]:
+        told = set()
         for batch, results in self._applied():
             self._tracks += int(results.final.sum())
             for one in results.rejected:
                 self._causes[f"{one.source}: {one.message}"] += one.rows
+            for fault in results.faults:  # one that cost no row would otherwise pass unseen
+                if (fault.model, fault.cause) not in told and all(
+                    one.reason != fault.reason for one in results.rejected
+                ):
+                    told.add((fault.model, fault.cause))
+                    results.notices.append(str(fault))
             yield batch, results
 
     def _applied(self) -> Iterator[tuple[Batch, Results]]:
-        setup = None  # one that does not follow on, which waits for its state
-        for step, count in _in_batches(self._steps, 1 if self._is_live else BATCH_ROWS // 4):
+        for step, count in _in_batches(self._steps, self._least_rows):
             if isinstance(step, Setup):
-                if (step.run, step.batches) != (self._run, self._batches):
-                    setup = step
-                else:
+                if self._runs.follows_on(step):
                     self.engine.reload(Engine(step.bundles, step.config))
             elif isinstance(step, Snapshot):
-                if setup:
-                    yield self._end(but=set(step.ids))
-                    self._earlier += self.engine.observations
-                    self._start(setup)
-                if setup or self._is_new:
-                    self.engine.restore(only(step, self._share.holds(step.ids)))
-                setup = None
+                yield from self._resume(step)
             else:
-                self._batches, self._is_new = self._batches + count, False
+                self._runs.advance(count)
                 batch = step if self._share == WHOLE else self._share.of(step)
                 yield batch, self.engine.process(batch)
         yield self._end()
 
+    def _resume(self, state: Snapshot) -> Iterator[tuple[Batch, Results]]:
+        if not self._runs.awaits_state:  # it says what the engine already knows
+            return
+        if setup := self._runs.restart():
+            yield self._end(but=set(state.ids))
+            self._earlier += self.engine.counts.observations
+            self._start(setup)
+        self.engine.restore(only(state, self._share.holds(state.ids)))
+
     def _start(self, setup: Setup) -> None:
+        """Its jobs are never run, since the recording holds what they gave."""
         config = self._settings(setup.config)
         config = replace(config, classes=setup.config.classes | config.classes)
-        self.engine = Engine(setup.bundles or [], config, explain_finals=True)
-        self.engine.lane = lambda *work: None
-        self._run, self._batches = setup.run, setup.batches
+        self.engine = Engine(setup.bundles or [], config, explain_finals=True, defer_jobs=True)
 
     def _end(self, but: Collection[str] = ()) -> tuple[Batch, Results]:
-        ends = Batch([Block(END, "", [track for track in self.engine.ends().track if track not in but])])
+        ends = Batch([Ends([track for track in self.engine.ends().track if track not in but])])
         return ends, self.engine.process(ends)
+
+
+class Runs:
+    """Where a replay stands among the runs of a service that its recordings hold.
+
+    A setup that follows on from the last batch is a reload, or the next file of the same run. Any other marks a
+    break, after which the engine starts anew from the state that comes next.
+    """
+
+    def __init__(self, first: Setup) -> None:
+        self.awaits_state = True
+        self._place = first.run, first.batches
+        self._after_break: Setup | None = None
+
+    def follows_on(self, setup: Setup) -> bool:
+        if (setup.run, setup.batches) != self._place:
+            self.awaits_state, self._after_break = True, setup
+        return (setup.run, setup.batches) == self._place
+
+    def restart(self) -> Setup | None:
+        """The setup that goes with the state that has come, unless that is the first."""
+        setup, self._after_break, self.awaits_state = self._after_break, None, False
+        if setup:
+            self._place = setup.run, setup.batches
+        return setup
+
+    def advance(self, batches: int) -> None:
+        self._place = self._place[0], self._place[1] + batches
 
 
 def _in_batches(steps: Iterable[Record], least_rows: int) -> Iterator[tuple[Record, int]]:
@@ -122,7 +154,7 @@ def _in_batches(steps: Iterable[Record], least_rows: int) -> Iterator[tuple[Reco
             small.append(step)
             rows += len(step)
         if small and (rows >= least_rows or not isinstance(step, Batch)):
-            yield gathered(small), len(small)
+            yield coalesce(small), len(small)
             small, rows = [], 0
         if isinstance(step, Setup | Snapshot):
             yield step, 0

@@ -16,7 +16,7 @@ from nctr.engine.errors import NctrError
 from nctr.engine.limits import MAX_NAME
 
 LOOK_S = 0.001  # between two looks at what the engine has said
-PATIENT_QUEUE = 64  # messages
+BACKPRESSURED_QUEUE = 64  # messages
 _NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
 
 
@@ -48,7 +48,7 @@ class Sensor:
         self._socket = sockets.new_socket(self._context, zmq.XPUB)
         self._socket.xpub_nodrop, self._socket.xpub_verbose, self._socket.sndtimeo = 1, 1, self._timeout_ms
         if wait:
-            self._socket.sndhwm = PATIENT_QUEUE
+            self._socket.sndhwm = BACKPRESSURED_QUEUE
         try:
             sockets.connect(self._socket, endpoint, key)
             if not self._socket.poll(self._timeout_ms):  # the engine's subscription

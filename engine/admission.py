@@ -42,7 +42,8 @@ CHANNEL = record(
 COUNTS = record(live="i8", free="i8", events="i8", rows="i8", expired="i8", evicted="i8")
 ROW = record(
     t="f8", action="i4", track="i4", stream="i4", source="i4", part="i4",
-    outcome="i4", channel="i4", fresh="?", new_track="?", informs="?", speaks="?",  # it has evidence; it gets a result
+    outcome="i4", channel="i4", fresh="?", new_track="?", has_evidence="?",
+    answered="?",  # it gets a result
     cold="?",  # recognizers must start its channel afresh
     range_m="f8", range_rate_mps="f8",  # what it says, or 0; and the track's latest
 )  # fmt: skip

@@ -1,18 +1,17 @@
 """Observations in columns: the one shape in which rows travel from a socket or a file to the core."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import msgspec
 import numpy as np
 
 from nctr.engine.errors import Rejected
+from nctr.engine.text import utf8
 
 END = "end"  # the kind of a block that ends its tracks
-LANE = "lane"  # the kind of a block of finished slow work; only the engine makes these
-CLOCK = "clock"  # the kind of a block of the times of rows that went to another shard
-KINDS = ("hrrp", "pulses", "ir", "kinematics", "evidence", END)
 
 Index = slice | np.ndarray
 Meta = TypeVar("Meta", bound=msgspec.Struct)
@@ -34,6 +33,7 @@ class Block:
     """
 
     __slots__ = ("columns", "kind", "meta", "source", "t", "track")
+    is_sent: ClassVar = True  # by a sensor, and so counted. `own_blocks` has those that the engine makes.
 
     def __init__(
         self,
@@ -64,16 +64,33 @@ class Block:
     def __repr__(self) -> str:
         return f"<Block of {len(self)} {self.kind} rows from {self.source!r}>"
 
-    def take(self, rows: Index) -> "Block":
+    def take(self, rows: Index) -> Self:
         """The rows in a slice, or at an array of row numbers."""
         track = self.track[rows] if isinstance(rows, slice) else [self.track[row] for row in rows.tolist()]
-        columns = {name: column[rows] for name, column in self.columns.items()}
-        return Block(self.kind, self.source, track, self.t[rows], columns, self.meta)
+        return self.with_rows(track, self.t[rows], {name: column[rows] for name, column in self.columns.items()})
+
+    def with_rows(self, track: list[str], t: np.ndarray, columns: dict[str, np.ndarray]) -> Self:
+        """A block like this one, of rows that are known to be well formed."""
+        block = copy.copy(self)
+        block.track, block.t, block.columns, block.meta = track, t, columns, dict(self.meta)
+        return block
+
+    def layout(self) -> tuple:
+        """Equal for two blocks whose rows can be put together in one."""
+        columns = ((name, column.dtype, column.shape[1:]) for name, column in self.columns.items())
+        return type(self), self.kind, self.source, repr(self.meta), *columns
 
     def column(self, name: str) -> np.ndarray:
         if name not in self.columns:
             raise Rejected("column", f"{self.kind} rows need the column {name!r}")
         return self.columns[name]
+
+    def scalars(self, name: str) -> np.ndarray:
+        """A copy of a column as (rows,) of float64."""
+        column = self.column(name)
+        if column.size != len(self) or column.dtype.kind == "c":
+            raise Rejected("shape", f"{name} must be one real number for each row")
+        return column.reshape(-1).astype(np.float64)
 
     def samples(self, name: str = "x") -> np.ndarray:
         """A column as (rows, samples) of float32 or complex64. A third axis of length 2 is I and Q."""
@@ -91,6 +108,21 @@ class Block:
             return msgspec.convert(self.meta, declaration, strict=False)
         except msgspec.ValidationError as error:
             raise Rejected("meta", f"{self.kind} meta: {error}") from None
+
+
+class Rows(Protocol):
+    @property
+    def track(self) -> Sequence[Any]: ...
+    @property
+    def t(self) -> Sequence[float] | np.ndarray: ...
+    @property
+    def columns(self) -> Mapping[str, np.ndarray]: ...
+
+
+def concatenate(parts: Sequence[Rows]) -> tuple[list[Any], np.ndarray, dict[str, np.ndarray]]:
+    """The tracks, times and columns of parts that have the same columns, laid end to end."""
+    columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
+    return [track for part in parts for track in part.track], np.concatenate([part.t for part in parts]), columns
 
 
 def numbers(name: str, value: Any) -> np.ndarray:
@@ -114,7 +146,7 @@ def track_ids(track: Any) -> list[str]:
 
 def _track_id(one: Any) -> str:
     if isinstance(one, bytes):
-        return one.decode(errors="replace")
+        return utf8(one)
     if isinstance(one, float | np.floating) and one.is_integer():
         return str(int(one))
     if isinstance(one, str | int | np.integer) and not isinstance(one, bool):
@@ -131,6 +163,10 @@ class Batch:
 
     def __len__(self) -> int:
         return sum(map(len, self.blocks))
+
+    def sent(self) -> list[Block]:
+        """The blocks that sensors sent."""
+        return [block for block in self.blocks if block.is_sent]
 
     def block_numbers(self) -> np.ndarray:
         """`order`, spelled out where it is None."""

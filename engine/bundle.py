@@ -32,6 +32,16 @@ class Calibration(msgspec.Struct, frozen=True, kw_only=True):
     aspect_change_deg: Positive = 10.0  # and the turn that does
 
 
+class Trust(msgspec.Struct, frozen=True):
+    """How far a channel's evidence is believed. The default is for another system's verdicts, which never
+    add up, since that system has its own memory."""
+
+    reliability: Share = 1.0
+    correlation: Share = 1.0
+    from_echoes: bool = False
+    version: str = ""  # of the bundle
+
+
 class Reference(msgspec.Struct, frozen=True):
     """A few rows and the scores that they had when the bundle was made."""
 

@@ -21,14 +21,14 @@ LEAST_ODDS, FULL_ODDS = -3.0, 7.0
 SUPPORT, RESERVE = range(2)  # a channel's two means: L, and FULL_ODDS less the log odds
 
 # How a block's rows are to be weighed. A source's channels that are `from_echoes` are not independent.
-_WEIGHING = {"reliability": "f8", "correlation": "f8", "half_life_s": "f8", "model": "i4", "from_echoes": "?"}
-WEIGHING = record(**_WEIGHING)
+_DISCOUNT = {"reliability": "f8", "correlation": "f8", "half_life_s": "f8", "model": "i4", "from_echoes": "?"}
+DISCOUNT = record(**_DISCOUNT)
 # progress: how much of a new look has been counted since the stored one.
-MEMORY = record(t="f8", looks="f8", progress="f8", **_WEIGHING)
+MEMORY = record(t="f8", looks="f8", progress="f8", **_DISCOUNT)
 VERDICT = record(t="f8", label="i4")  # t is NaN until a track has had evidence
 POLICY = record(rule="i4", declare="f8", hold="f8", time_to_live_s="f8")
 RESULT = record(
-    track="i4", head="i4", row="i4", label="i4", final="?", informs="?",
+    track="i4", head="i4", row="i4", label="i4", final="?", has_evidence="?",
     t="f8", belief="f8", plausibility="f8", conflict="f8", disagreement="f8",
 )  # fmt: skip
 
@@ -74,7 +74,9 @@ def _absorb(
 
 
 @inlined
-def speak(nodes: np.ndarray, memory: np.recarray, mean: np.ndarray, t: float, work: np.ndarray, q: np.ndarray) -> None:
+def commonality_at(
+    nodes: np.ndarray, memory: np.recarray, mean: np.ndarray, t: float, work: np.ndarray, q: np.ndarray
+) -> None:
     """A channel's commonalities at time t. `work` has two rows to spare."""
     looks = memory.looks / (1 + (memory.looks - 1) * memory.correlation)
     support, below, passed = mean[SUPPORT], work[0], work[1]
@@ -116,7 +118,7 @@ def _gather(
     while channel != NONE:
         memory = memories[channel]
         if is_heard(memory, t, time_to_live_s):
-            speak(nodes, memory, means[channel], t, work, q[count])
+            commonality_at(nodes, memory, means[channel], t, work, q[count])
             echoes[count], twin = channels[channel].source if memory.from_echoes else NONE, 0
             while twin < count and (not memory.from_echoes or echoes[twin] != echoes[count]):
                 twin += 1
@@ -153,7 +155,7 @@ def fuse(
     verdicts: np.ndarray,
     events: np.ndarray,
     rows: np.ndarray,
-    weighings: np.ndarray,
+    discounts: np.ndarray,
     mass: np.ndarray,
     look: np.ndarray,
     scratch: np.ndarray,
@@ -173,13 +175,13 @@ def fuse(
                 verdict.t, verdict.label = np.nan, 0
             if row.fresh:
                 memory.looks = 0
-            if row.informs:
-                given = weighings[row.part]
+            if row.has_evidence:
+                given = discounts[row.part]
                 memory.reliability, memory.correlation = given.reliability, given.correlation
                 memory.half_life_s, memory.model, memory.from_echoes = given.half_life_s, given.model, given.from_echoes
                 channel, number = row.channel, event.row
                 _absorb(nodes, memory, means[channel], looks[channel], row.t, mass[number], look[number], scratch)
-            if not row.speaks:
+            if not row.answered:
                 continue
             if row.action != FINISH or not verdict.t > row.t:  # an image that comes late takes no track back in time
                 verdict.t = row.t
@@ -191,7 +193,7 @@ def fuse(
             event.row,
             event.row == NONE,
         )
-        result.informs = event.row != NONE and rows[event.row].informs
+        result.has_evidence = event.row != NONE and rows[event.row].has_evidence
         result.t = event.t if np.isnan(verdict.t) else verdict.t
         count = _gather(
             nodes, channels, memories, means, event.head, result.t, policy.time_to_live_s, scratch, q, echoes

@@ -2,7 +2,7 @@
 
 import difflib
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 MAX_MESSAGE = 500  # characters
 
@@ -17,6 +17,15 @@ class Rejected(NctrError):
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
+
+
+class Fault(Rejected):
+    """A recognizer's own failure: an exception, or a result that its interface does not allow."""
+
+    def __init__(self, model: str, error: BaseException, rows: Sequence[int] = ()) -> None:
+        super().__init__("recognizer", f"model {model} failed: {described(error)}")
+        self.model, self.error, self.cause = model, error, type(error).__name__
+        self.rows = rows  # their numbers among those that it was given; none if a job or the like failed
 
 
 def described(error: BaseException) -> str:

@@ -35,7 +35,7 @@ class Fusion:
         self._looks = np.zeros((0, LOOK), np.float32)
         self._verdicts = np.zeros(0, channels.VERDICT)
         self._echoes = np.zeros(MAX_CHANNELS, np.int32)
-        self.versions = Numbering()  # of models, for `WEIGHING.model`
+        self.versions = Numbering()  # of models, for `DISCOUNT.model`
 
     def save(self, slots: np.ndarray, held: np.ndarray) -> Frame:
         """What is believed of the tracks and the channels in these slots."""
@@ -86,7 +86,7 @@ class Fusion:
         self,
         events: np.ndarray,
         rows: np.ndarray,
-        weighings: np.ndarray,
+        discounts: np.ndarray,
         evidence: Evidence,
         explain: bool = False,
     ) -> Results:
@@ -96,7 +96,7 @@ class Fusion:
         found, probability = np.empty(len(events), channels.RESULT), np.empty((len(events), len(tree.leaves)))
         count = channels.fuse(
             tree.nodes, self._policy, table.channels, self._memories, self._means, self._looks, self._verdicts,
-            events, rows, weighings, *evidence,
+            events, rows, discounts, *evidence,
             np.empty((3 + MAX_CHANNELS, len(tree))), self._echoes, found, probability,
         )  # fmt: skip
         found = found[:count]
@@ -107,7 +107,7 @@ class Fusion:
             intent=[tree.names[0]] * count,
             probability=probability[:count],
             classes=tree.leaves,
-            origin=Origin(found["row"], found["informs"], evidence.mass),
+            origin=Origin(found["row"], found["has_evidence"], evidence.mass),
             **numbers,
         )
         if explain:
@@ -124,7 +124,7 @@ class Fusion:
         nothing = Evidence(np.zeros((0, len(self._tree))), np.zeros((0, LOOK), np.float32))
         self._grow()
         labels = self._verdicts["label"][slots]
-        results = self.apply(events, np.zeros(0, admission.ROW), np.zeros(0, channels.WEIGHING), nothing, explain)
+        results = self.apply(events, np.zeros(0, admission.ROW), np.zeros(0, channels.DISCOUNT), nothing, explain)
         self._verdicts["label"][slots] = labels  # being asked must not move the hysteresis
         results.final[:] = False
         return results
@@ -137,7 +137,7 @@ class Fusion:
             if memory["looks"]:
                 mass = np.ones(len(tree))
                 if channels.is_heard(memory, t, self._time_to_live_s):
-                    channels.speak(tree.nodes, memory, self._means[channel], t, np.empty((2, len(tree))), mass)
+                    channels.commonality_at(tree.nodes, memory, self._means[channel], t, np.empty((2, len(tree))), mass)
                 unfold(tree.nodes, mass)
                 parts.append(
                     asdict(table.streams.keys_by_number[state["stream"]])

@@ -11,8 +11,8 @@ import zmq
 from msgspec import Meta
 
 from nctr.engine import alike, wire
-from nctr.engine.block import END, Batch, Block, numbers
-from nctr.engine.errors import Rejected
+from nctr.engine.block import END, Batch, Block, concatenate, numbers
+from nctr.engine.errors import Rejected, described
 from nctr.engine.inbox import MAX_MESSAGES, Inbox
 from nctr.engine.kernel import kernel
 from nctr.engine.limits import MAX_NAME
@@ -66,7 +66,7 @@ class Arrival(NamedTuple):
 class _Values(NamedTuple):
     track: Sequence[str | int]
     t: Sequence[float] | np.ndarray
-    columns: Sequence[Any]  # the bytes of each
+    columns: dict[str, np.ndarray]
 
 
 class _Group:
@@ -85,15 +85,13 @@ class _Group:
         self.parts: list[_Values] = []
         self.messages: list[int] = []  # the numbers of those that the parts came from
 
+    def columns(self, data: Sequence[Any]) -> dict[str, np.ndarray]:
+        """From the bytes of each."""
+        layouts = zip(data, self.layout)
+        return {name: np.frombuffer(one, dtype).reshape(-1, *shape) for one, (name, dtype, shape) in layouts}
+
     def block(self, notes: np.ndarray) -> Block:
-        track, t, data = self.parts[0]
-        if len(self.parts) > 1:
-            track = [one for part in self.parts for one in part.track]
-            t = [one for part in self.parts for one in part.t]
-            data = list(map(b"".join, zip(*(part.columns for part in self.parts))))
-        columns = {
-            name: np.frombuffer(one, dtype).reshape(-1, *shape) for one, (name, dtype, shape) in zip(data, self.layout)
-        }
+        track, t, columns = self.parts[0] if len(self.parts) == 1 else concatenate(self.parts)
         block = Block(self.kind, self.source, track, t, columns, self.meta)
         if len(self.parts) == 1 or self.messages == sorted(self.messages):
             return block
@@ -130,11 +128,31 @@ class Intake:
             elif not self._add_alike(members := np.flatnonzero(heads["lead"] == lead), places):
                 for member in members.tolist():
                     self._add(member, places)
-        self.losses.count(notes)
         filled, self._filled, self._groups = self._filled, [], {}
-        order = np.repeat(notes["group"], notes["rows"]) if len(filled) > 1 else None
-        batch = Batch([group.block(notes) for group in filled], order)
-        return Arrival(batch, places.item(-1)[2] if filled else 0, [group.waits for group in filled])
+        blocks = [self._block(group, notes) for group in filled]
+        self.losses.count(notes)
+        batch = Batch(blocks, np.repeat(notes["group"], notes["rows"]) if len(filled) > 1 else None)
+        waits = [group.waits for group, block in zip(filled, blocks) if len(block)]
+        if len(waits) < len(blocks):
+            batch = batch.only([len(block) > 0 for block in blocks])
+        return Arrival(batch, places.item(-1)[2] if waits else 0, waits)
+
+    def _block(self, group: _Group, notes: np.ndarray) -> Block:
+        """A block with no rows, if the group's messages turn out not to make one."""
+        try:
+            return group.block(notes)
+        except Exception as error:
+            self._reject(group.source, error, len(group.messages))
+            notes["rows"][group.messages] = 0
+            return Block(group.kind, group.source, [])
+
+    def _reject(self, source: str, error: Exception, messages: int = 1) -> None:
+        """The boundary around decoding: no error, foreseen or not, costs more than its own messages."""
+        if not isinstance(error, Rejected):
+            foreseen = isinstance(error, wire.DECODE_ERRORS)
+            error = Rejected("malformed", str(error)) if foreseen else Rejected("unexpected", described(error))
+        self.rejected[error.reason] += messages
+        self._report(source, error)
 
     def _add(self, number: int, places: np.ndarray) -> None:
         """One message. If it is rejected, it is not also counted as lost where it can be told whose it was."""
@@ -142,16 +160,14 @@ class Intake:
         header: _Header | None
         try:
             header, group, values = self._checked(*place)
-        except (Rejected, *wire.DECODE_ERRORS) as error:
-            fault = error if isinstance(error, Rejected) else Rejected("malformed", str(error))
-            self.rejected[fault.reason] += 1
+        except Exception as error:
             try:
                 header, group = msgspec.msgpack.decode(self._bytes[place[1] : place[2]], type=_Header), None
-            except wire.DECODE_ERRORS:
+            except Exception:
                 self._notes[number] = -1, -1, 0, -1, -1
-                self._report("", fault)
+                self._reject("", error)
                 return
-            self._report(header.source, fault)
+            self._reject(header.source, error)
         rows = (self._join(group, [number], values), len(values.track)) if group else (-1, 0)
         seq, rows_sent = header.seq, header.rows_sent
         counts = -1 if seq is None else seq, -1 if rows_sent is None else rows_sent
@@ -161,7 +177,7 @@ class Intake:
         """Like messages, on the strength of the first. Returns False, with nothing done, unless that is good."""
         try:
             message, group, first = self._checked(*places.item(members[0]))
-        except (Rejected, *wire.DECODE_ERRORS):
+        except Exception:
             return False
         heads, rows = self._heads, len(first.track)
         if group is None or len(first.columns) != heads[members[0]]["columns"]:  # a column is named twice
@@ -171,7 +187,7 @@ class Intake:
         for row_bytes in group.row_bytes:
             column = data[start : (start := start + len(t) * row_bytes)]
             columns.append(column.copy() if columns else column)  # a copy is aligned
-        values = _Values(ids[:-1].tobytes().decode().split("\0"), t, columns)
+        values = _Values(ids[:-1].tobytes().decode().split("\0"), t, group.columns(columns))
         source, number = self.losses.sources[message.source], self._join(group, members.tolist(), values)
         _note(self._notes, heads, members, source, number, rows)
         return True
@@ -210,7 +226,7 @@ class Intake:
             layout.append((name, column.dtype, column.shape[1:]))
             chunks.append(column.data)
         if not rows:
-            return message, None, _Values(track, t, chunks)
+            return message, None, _Values(track, t, {})
         key = (topic, message.source, message.wait, bytes(message.meta), *layout)
         group = self._groups.get(key)
         if group is None:
@@ -218,7 +234,7 @@ class Intake:
         for data, row_bytes in zip(chunks, group.row_bytes):
             if len(data) != rows * row_bytes:
                 raise Rejected("shape", f"a column has {len(data)} bytes, and its shape needs {rows * row_bytes}")
-        return message, group, _Values(track, t, chunks)
+        return message, group, _Values(track, t, group.columns(chunks))
 
 
 @kernel

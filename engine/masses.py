@@ -11,6 +11,8 @@ from nctr.engine.kernel import kernel
 from nctr.engine.limits import LOOK
 from nctr.engine.tree import ClassTree
 
+OWN_CUES = 2  # of novelty, that come from the logits and stand before a recognizer's
+
 
 class Scores(NamedTuple):
     """What a model made of some rows."""
@@ -46,8 +48,8 @@ class MassFunction:
         and then the recognizer's own.
         """
         probability = np.zeros((len(scores.logits), len(self._tree)))
-        cues = np.empty((len(scores.logits), 2 + scores.cues.shape[1]))
-        cues[:, 2:] = scores.cues
+        cues = np.empty((len(scores.logits), OWN_CUES + scores.cues.shape[1]))
+        cues[:, OWN_CUES:] = scores.cues
         _softmax(np.ascontiguousarray(scores.logits), self._node, self._calibration.temperature, probability, cues)
         return probability, cues
 

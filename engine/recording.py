@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,6 +16,7 @@ from nctr.engine.block import Batch, Block
 from nctr.engine.bundle import Bundle
 from nctr.engine.config import Config
 from nctr.engine.errors import NctrError
+from nctr.engine.own_blocks import Ends, Finished, Provenance, Ticks
 from nctr.engine.storage import format1
 from nctr.engine.storage.snapshot import Snapshot
 from nctr.engine.wire import Array
@@ -62,18 +63,19 @@ class _SetupRecord(_Format):
     batches: int
 
 
-class _StoredBlock(msgspec.Struct):
+class _StoredBlock(msgspec.Struct, omit_defaults=True):
     kind: str
     source: str
     track: list[str]
     t: list[float]
     columns: dict[str, Array]
     meta: dict[str, Any]
+    own: Literal["ends", "ticks"] | Provenance | None = None  # which of `own_blocks` it is, if any
 
 
 class _RowsRecord(msgspec.Struct):
     blocks: list[_StoredBlock]
-    order: list[int] | None
+    order: list[Annotated[int, msgspec.Meta(ge=0, le=2**31)]] | None
 
 
 class Recorder:
@@ -105,7 +107,7 @@ class Recorder:
 
 
 def encode_batch(batch: Batch) -> bytes:
-    blocks = [_StoredBlock(block.kind, **wire.block_fields(block)) for block in batch.blocks]
+    blocks = [_StoredBlock(block.kind, **wire.block_fields(block), own=_own(block)) for block in batch.blocks]
     return wire.encode(_RowsRecord(blocks, None if batch.order is None else batch.order.tolist()))
 
 
@@ -157,16 +159,29 @@ def _parse(topic: str, data: bytes, stated: int) -> Record:
         return format1.snapshot(data) if stated == 1 else Snapshot.decode(data)
     if topic != "rows":
         raise NctrError(f"this nctr cannot apply a {topic!r} record")
-    return decode_batch(data)
+    batch = decode_batch(data)
+    return Batch(list(map(format1.block, batch.blocks)), batch.order) if stated == 1 else batch
 
 
 def decode_batch(data: bytes) -> Batch:
     record = msgspec.msgpack.decode(data, type=_RowsRecord)
-    blocks = [
-        Block(one.kind, one.source, one.track, one.t, {k: v.numpy() for k, v in one.columns.items()}, one.meta)
-        for one in record.blocks
-    ]
+    blocks = list(map(_block, record.blocks))
     batch = Batch(blocks, None if record.order is None else np.array(record.order, int))
     if batch.order is not None and not np.array_equal(np.sort(batch.order), Batch(blocks).block_numbers()):
         raise NctrError("its order does not match its blocks")
     return batch
+
+
+def _own(block: Block) -> Literal["ends", "ticks"] | Provenance | None:
+    if isinstance(block, Finished):
+        return block.provenance
+    return "ends" if isinstance(block, Ends) else "ticks" if isinstance(block, Ticks) else None
+
+
+def _block(one: _StoredBlock) -> Block:
+    columns = {name: column.numpy() for name, column in one.columns.items()}
+    if one.own is None:
+        return Block(one.kind, one.source, one.track, one.t, columns, one.meta)
+    if isinstance(one.own, Provenance):
+        return Finished(one.kind, one.source, one.track, np.array(one.t), columns, one.own)
+    return Ends(one.track) if one.own == "ends" else Ticks(one.source, np.array(one.t))

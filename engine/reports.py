@@ -1,5 +1,7 @@
 """The `evidence/` topic: another system's verdicts, taken as masses on the class tree."""
 
+from collections.abc import Sequence
+
 import msgspec
 import numpy as np
 
@@ -18,8 +20,8 @@ class EvidenceMeta(msgspec.Struct):
     classes: list[str]
 
 
-def accept(block: Block, tree: ClassTree) -> Accepted:
-    classes, mass = block.read_meta(EvidenceMeta).classes, block.column("mass")
+def accept(block: Block, classes: Sequence[str], tree: ClassTree) -> Accepted:
+    mass = block.column("mass")
     for name in classes:
         if name not in tree.index:
             hint = suggest(name, tree.names)

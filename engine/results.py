@@ -1,10 +1,13 @@
 """What the engine says about tracks, in columns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+
+from nctr.engine.block import Block, Stream
+from nctr.engine.errors import Fault
 
 DECIMALS = 9
 
@@ -19,11 +22,20 @@ class Rejection(NamedTuple):
     rows: int
 
 
+class Deferred(NamedTuple):
+    """Slow work that a row has made due. `run`, on any thread, gives a block for `Engine.process` or raises `Fault`."""
+
+    track: str
+    source: str
+    t: float
+    run: Callable[[], Block]
+
+
 class Origin(NamedTuple):
     """What each result came from. Observations are numbered as if the batch's blocks were laid end to end."""
 
     row: np.ndarray  # (results,): the observation, or -1 for a final row
-    informs: np.ndarray  # (results,): whether it gave evidence in this frame
+    has_evidence: np.ndarray  # (results,): whether it gave evidence in this frame
     mass: np.ndarray  # (observations, nodes): what each that did said by itself
 
 
@@ -51,6 +63,9 @@ class Results:
     # The rest does not cross the wire.
     rejected: list[Rejection] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)  # why a model is not being used; each is given once
+    faults: list[Fault] = field(default_factory=list)  # recognizers' failures. Rows that were lost are in `rejected`.
+    jobs: list[Deferred] = field(default_factory=list)
+    streams: dict[int, Stream] = field(default_factory=dict)  # of each block that had rows admitted, by its number
     origin: Origin | None = None
     intention: "Results | None" = None  # the same rows in the frame of intention, whose `label` is `intent`
 
@@ -61,6 +76,13 @@ class Results:
 
     def __len__(self) -> int:
         return len(self.track)
+
+    def probability_by_observation(self) -> np.ndarray:
+        """`probability` for each of the batch's observations. It is 0 for one that gave no result."""
+        assert self.origin is not None
+        found = np.zeros((len(self.origin.mass) + 1, len(self.classes)))  # the last place takes the final rows
+        found[self.origin.row] = self.probability
+        return found[:-1]
 
     def lists(self) -> dict[str, list[Any]]:
         """Every field as a plain list, with all but `t` rounded for reading."""

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nctr.engine.block import CLOCK, END, LANE, Batch, Block
+from nctr.engine.block import END, Batch, Block
+from nctr.engine.own_blocks import Finished, Ticks
 
 
 def shard_of(tracks: Iterable[str], shards: int) -> np.ndarray:
@@ -37,11 +38,11 @@ def split(batch: Batch, shards: int) -> list[Batch]:
 
 def _part(batch: Batch, owned: list[np.ndarray]) -> Batch:
     """A shard's rows. Of the others' it gets the times, so that its tracks expire as they would in one engine."""
-    blocks = []
+    blocks: list[Block] = []
     for block, own in zip(batch.blocks, owned):
-        if block.kind == CLOCK:
+        if isinstance(block, Ticks):
             own[:] = False
-        others = block.t[~own] + (np.nan if block.kind in (END, LANE) else 0)
-        blocks += [block.take(np.flatnonzero(own)), Block(CLOCK, block.source, [""] * len(others), others)]
+        others = block.t[~own] + (np.nan if block.kind == END or isinstance(block, Finished) else 0)
+        blocks += [block.take(np.flatnonzero(own)), Ticks(block.source, others)]
     foreign = ~np.concatenate([np.zeros(0, bool), *owned])[batch.sequence()]
     return Batch(blocks, 2 * batch.block_numbers() + foreign).only([len(block) > 0 for block in blocks])

@@ -85,7 +85,7 @@ class TrackTable:
 
     def save(self) -> tuple[Snapshot, np.ndarray, np.ndarray]:
         """A snapshot that has no evidence yet, and the slots of the tracks and of the channels in it."""
-        slots, held = np.flatnonzero(self.tracks["live"]), np.flatnonzero(self.channels["stream"] != NONE)
+        slots, held = self.live(), np.flatnonzero(self.channels["stream"] != NONE)
         slots, held = slots[self.tracks["fed"][slots].argsort()], held[self.channels["opened"][held].argsort()]
         channels = {name: self.channels[name][held] for name in CHANNELS}
         place = np.empty(len(self.tracks), np.int32)
@@ -172,6 +172,10 @@ class TrackTable:
             for source in self._sources.keys() - {stream.source for stream in self.streams}:
                 self._sources.drop(self._sources[source])
         return by_kind
+
+    def live(self) -> np.ndarray:
+        """The slots of the live tracks."""
+        return np.flatnonzero(self.tracks["live"])
 
     def ids(self, slots: np.ndarray) -> list[str]:
         return list(map(self.slots.keys_by_number.__getitem__, slots.tolist()))

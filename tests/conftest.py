@@ -3,6 +3,7 @@ import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+import sys
 from contextlib import ExitStack
 
 import numpy as np
@@ -13,6 +14,7 @@ from hypothesis import settings
 from nctr.tools.cli import main
 from nctr.tools.local import LocalCluster, LocalService
 from nctr.tools.simulators import hrrp, midcourse
+from support import ROOT, install
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -39,6 +41,21 @@ def plain_socket():
 
     yield connect
     context.destroy(linger=0)
+
+
+@pytest.fixture
+def plug_in(tmp_path, monkeypatch):
+    """Installs a module of tests/plugins for this process and its children, with entry points to its members."""
+
+    def plug(module, **members):
+        entries = "".join(f"{name} = {module}:{member}\n" for name, member in members.items())
+        (site := tmp_path / f"site-{module}").mkdir()
+        install(site, module, (ROOT / f"tests/plugins/{module}.py").read_text(), f"[nctr.recognizers]\n{entries}")
+        monkeypatch.syspath_prepend(site)
+        monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+        monkeypatch.delitem(sys.modules, module, raising=False)
+
+    return plug
 
 
 @pytest.fixture(scope="session")

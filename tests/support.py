@@ -1,6 +1,7 @@
 """What tests share: waiting, talking to a service and running commands."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ from nctr.tools.local import PATIENCE_S
 
 ROOT = Path(__file__).parents[1]
 RELEASED = ROOT / "tests" / "released" / "7f281b5"
+KINDS = "hrrp", "pulses", "ir", "kinematics", "evidence", "end"
 HRRP = ROOT / "models_onnx" / "hrrp"
 
 
@@ -29,6 +31,21 @@ def nctr(*arguments, status=0, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
     assert done.returncode == status, done.stderr
     return done
+
+
+def install(folder, module, source, entry_points):
+    """Lay out a package of one module in a folder, as pip would. `entry_points` is the text of that file."""
+    (folder / f"{module}.py").write_text(source)
+    (info := folder / f"{module}-1.dist-info").mkdir()
+    (info / "METADATA").write_text(f"Name: {module}\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(entry_points)
+
+
+def bundle_for(recognizer, folder, like=HRRP):
+    """A copy of a bundle that names another recognizer."""
+    manifest = shutil.copytree(like, folder / recognizer) / "model.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"recognizer": recognizer}))
+    return manifest.parent
 
 
 def json_rows(text):

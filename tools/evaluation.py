@@ -35,7 +35,7 @@ def evaluate(bundle: Bundle, data: DataSet, config: Config | None = None, watch:
         raise NctrError("the data has no `label` array")
     engine = Engine([bundle], config)
     frame = engine.models[0].recognizer.frame
-    tree, block = engine.roster.trees[frame], data.block.take(slice(None))
+    tree, block = engine.registry.trees[frame], data.block.take(slice(None))
     block.columns[_ROW] = np.arange(len(block))
     batch = in_time_order(data_set_batch(data._replace(block=block)))
     numbers, alone, fused, declared, causes = [], [], [], [], []
@@ -47,7 +47,7 @@ def evaluate(bundle: Bundle, data: DataSet, config: Config | None = None, watch:
         causes += [one.message for one in results.rejected]
         results = results.intention or results
         assert results.origin is not None
-        scored = results.origin.informs
+        scored = results.origin.has_evidence
         kept = results.origin.row[scored]
         numbers.append(rows[kept])
         alone.append(pignistic(tree, results.origin.mass[kept]))
@@ -63,7 +63,9 @@ def evaluate(bundle: Bundle, data: DataSet, config: Config | None = None, watch:
 
     columns = [label, track, t, *map(np.concatenate, (alone, fused, declared))]
     report = _scores(tree, _starts(data), *(column[inside] for column in columns))
-    report["rows_skipped"] = sum(count for (_, what), count in engine.observations.items() if what != "processed")
+    report["rows_skipped"] = sum(
+        count for (_, what), count in engine.counts.observations.items() if what != "processed"
+    )
     if not inside.all():
         ends = Counter(columns[-1][~inside][_last_rows(track[~inside])].tolist())
         report["outside"] = {

@@ -76,7 +76,7 @@ def simulate(address: str, command: Callable[..., None], out: Path, seed: int, t
         parts = {Path(folder, f"{n}.npz"): (seeds[n], share) for n, share in enumerate(shares)}
         jobs = [(command, others | {"out": path, "seed": one, "tracks": n}) for path, (one, n) in parts.items()]
         _gathered(client, _call, jobs)
-        data = DataSet.joined(_renamed(read_data_set(path, ReadOptions()), path.stem) for path in parts)
+        data = DataSet.concatenate(_renamed(read_data_set(path, ReadOptions()), path.stem) for path in parts)
     write_data_set(out, data)
     return len(data.block)
 

@@ -9,6 +9,7 @@ from nctr.adapters.files.options import ReadOptions
 from nctr.adapters.rows import Row, batch_of
 from nctr.engine.block import Batch
 from nctr.engine.errors import NctrError
+from nctr.engine.text import lines, utf8
 
 CHUNK_ROWS = 2048
 
@@ -70,13 +71,12 @@ def _pcap(path: Path, options: ReadOptions) -> Iterator[Row]:
 
 def _sbs(path: Path, options: ReadOptions) -> Iterator[Row]:
     decoder = basestation.Decoder(path.stem)
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(file, 1):
-            try:
-                if row := decoder.row(line):
-                    yield row
-            except NctrError as error:
-                options.bad_row(f"{path}, line {number}: {error}")
+    for number, line in enumerate(lines(path), 1):
+        try:
+            if row := decoder.row(utf8(line)):
+                yield row
+        except NctrError as error:
+            options.bad_row(f"{path}, line {number}: {error}")
 
 
 READERS = {".ast": _raw, ".asterix": _raw, ".raw": _raw, ".pcap": _pcap, ".pcapng": _pcap, ".sbs": _sbs}

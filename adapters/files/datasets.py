@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nctr.engine.block import Batch, Block, Index
+from nctr.engine.block import Batch, Block, Index, concatenate
 from nctr.engine.errors import NctrError
 
 
@@ -18,7 +18,7 @@ class DataSet(NamedTuple):
         return DataSet(self.block.take(rows), *(None if one is None else one[rows] for one in self[1:]))
 
     @classmethod
-    def joined(cls, parts: Iterable["DataSet"]) -> "DataSet":
+    def concatenate(cls, parts: Iterable["DataSet"]) -> "DataSet":
         """One after the other. They must be of one kind, with the same columns and meta."""
         filled = [part for part in parts if len(part.block)]
         if not filled:
@@ -30,11 +30,11 @@ class DataSet(NamedTuple):
             if (one.kind, repr(one.meta)) != (first.kind, repr(first.meta)) or not same:
                 what = "kind" if one.kind != first.kind else "meta" if same else "the shapes of their columns"
                 raise NctrError(f"a data set holds rows that are laid out alike, and these differ in {what}")
-        columns = {
-            name: np.concatenate([one.columns[name] if name in one.columns else np.nan * one.t for one in blocks])
-            for name in shapes
-        }
-        track, t = [track for one in blocks for track in one.track], np.concatenate([one.t for one in blocks])
+        filled_in = [
+            one.with_rows(one.track, one.t, {name: one.columns.get(name, np.nan * one.t) for name in shapes})
+            for one in blocks
+        ]
+        track, t, columns = concatenate(filled_in)
         labels = [part.label for part in filled if part.label is not None]
         sources = np.concatenate(
             [np.full(len(p.block), p.block.source) if p.sources is None else p.sources for p in filled]

@@ -13,8 +13,8 @@ from nctr.adapters.files.arrays import ArrayFile
 from nctr.adapters.files.datasets import DataSet, data_set_batch
 from nctr.adapters.files.observations import read_observations
 from nctr.adapters.files.options import ReadOptions
-from nctr.adapters.files.ordering import Keyed, Piece, merged, spooled
-from nctr.engine.block import CLOCK, END, LANE, Batch
+from nctr.adapters.files.ordering import Keyed, Piece, merge_by_time, spooled
+from nctr.engine.block import END, Batch
 from nctr.engine.errors import NctrError
 from nctr.engine.recording import read_recording
 
@@ -38,7 +38,7 @@ def read_data_set(path: Path, options: ReadOptions) -> DataSet:
     """All of a file's rows, in its order, with their labels."""
     if _suffix(path) in ARRAY_SUFFIXES:
         return ArrayFile(path, options).read()
-    return DataSet.joined(read_data_sets(path, options))
+    return DataSet.concatenate(read_data_sets(path, options))
 
 
 def read_data_sets(path: Path, options: ReadOptions) -> Iterator[DataSet]:
@@ -58,7 +58,7 @@ def _labelled_table(path: Path, options: ReadOptions) -> Iterator[DataSet]:
     parts = spreadsheets.read_spreadsheet(path, options)
     if not (beside := labels.file_for(path, options)):
         return parts
-    data = DataSet.joined(parts)
+    data = DataSet.concatenate(parts)
     return iter([data._replace(label=labels.as_names(labels.read(beside, len(data.block)), len(data.block)))])
 
 
@@ -73,7 +73,7 @@ def as_data_sets(batches: Iterable[Batch]) -> Iterator[DataSet]:
             parts.append(DataSet(block, label))
         if any(len(part.block) for part in parts):
             order = batch.block_numbers()
-            yield DataSet.joined(parts).take(Batch([part.block for part in parts], order[kept[order]]).sequence())
+            yield DataSet.concatenate(parts).take(Batch([part.block for part in parts], order[kept[order]]).sequence())
 
 
 def read_batches(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
@@ -89,7 +89,7 @@ def read_batches(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batc
     names = [stem if stems.count(stem) == 1 else f"{stem}-{number}" for number, stem in enumerate(stems, 1)]
     each = [replace(options, among_others=name) for name in names] if len(paths) > 1 else [options]
     pieces = [piece for path, its in zip(paths, each) for piece in _pieces(path, its)]
-    return (part for batch in merged(pieces) for part in batch.cut(range(0, len(batch), BATCH_ROWS)))
+    return (part for batch in merge_by_time(pieces) for part in batch.cut(range(0, len(batch), BATCH_ROWS)))
 
 
 def _suffix(path: Path) -> str:
@@ -118,7 +118,7 @@ def _stream(path: Path, options: ReadOptions) -> Iterator[Batch]:
     if is_recording(path):  # without its finished slow work, which whoever gets these rows will do again
         records = read_recording(path, options.warn, rows_only=True)
         batches = (one for one in records if isinstance(one, Batch))
-        return filter(len, (one.only([block.kind not in (LANE, CLOCK) for block in one.blocks]) for one in batches))
+        return filter(len, (one.only([block.is_sent or block.kind == END for block in one.blocks]) for one in batches))
     if _suffix(path) == ".jsonl":
         return read_observations(path, options)
     if _suffix(path) in captures.READERS:

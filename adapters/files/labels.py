@@ -6,6 +6,7 @@ import numpy as np
 
 from nctr.adapters.files.containers import SUFFIXES, as_text, open_arrays
 from nctr.adapters.files.options import ReadOptions
+from nctr.adapters.files.tables import text_lines
 from nctr.engine.errors import NctrError
 
 ARRAYS = ("label", "labels", "y", "class", "target")
@@ -28,7 +29,7 @@ def read(path: Path, rows: int) -> np.ndarray:
         if len(found := [name for name in arrays if name in ARRAYS] or list(arrays)) != 1:
             raise NctrError(f"{path} must hold one array, or one called label")
         return arrays[found[0]].whole()
-    lines = [line.strip(' \t,;"') for line in path.read_text("utf-8-sig", "replace").splitlines()]
+    lines = [line.strip(' \t,;"') for line in text_lines(path)]
     cells = [line.replace(";", ",").replace("\t", ",").split(",") for line in lines if line]
     cells = (
         cells[1:]

@@ -1,7 +1,6 @@
 """Observations as JSON lines: one row a line, with its columns and meta as plain keys."""
 
 import contextlib
-import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,8 +13,9 @@ from nctr.adapters.files.datasets import row_period_s
 from nctr.adapters.files.options import META_KEYS, ReadOptions
 from nctr.adapters.rows import Row, batch_of
 from nctr.engine import wire
-from nctr.engine.block import CLOCK, END, LANE, Batch, Block, numbers, track_ids
+from nctr.engine.block import END, Batch, Block, numbers, track_ids
 from nctr.engine.errors import NctrError
+from nctr.engine.text import lines, utf8
 
 CHUNK_BYTES = 2**21
 _OPTIONAL = ("kind", "source", "label", "aspect_deg")  # null is the same as leaving one out; elsewhere it is NaN
@@ -34,25 +34,31 @@ def _decode(line: str) -> dict[str, Any]:
 def read_observations(path: Path, options: ReadOptions) -> Iterator[Batch]:
     """The file's rows in its order. A bad line is reported by its number and left out."""
     count, faults = 0, []  # reported once a good row shows that this is a file of observations
-    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-        numbers = itertools.count(1)
-        while lines := file.readlines(CHUNK_BYTES):
-            rows: list[Row] = []
-            for line, number in zip(lines, numbers):
-                if line.strip():
-                    try:
-                        rows.append(_parse(line, path.stem, count + len(rows), options))
-                    except UnicodeError:
-                        faults.append(f"{path}, line {number}: it is not UTF-8 text")
-                    except (NctrError, *wire.DECODE_ERRORS) as error:
-                        faults.append(f"{path}, line {number}: {error}")
-            if not (count := count + len(rows)) and faults:
-                raise NctrError(faults[0])
-            while faults:
-                options.bad_row(faults.pop(0))
-            yield batch_of(rows)
+    numbered = enumerate(lines(path), 1)
+    while chunk := _chunk(numbered):
+        rows: list[Row] = []
+        for number, line in chunk:
+            try:
+                if (text := utf8(line)).strip():
+                    rows.append(_parse(text, path.stem, count + len(rows), options))
+            except (NctrError, *wire.DECODE_ERRORS) as error:
+                faults.append(f"{path}, line {number}: {error}")
+        if not (count := count + len(rows)) and faults:
+            raise NctrError(faults[0])
+        while faults:
+            options.bad_row(faults.pop(0))
+        yield batch_of(rows)
     if not count:
         raise NctrError(f"{path} holds no rows")
+
+
+def _chunk(numbered: Iterator[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
+    chunk, size = [], 0
+    for one in numbered:
+        chunk.append(one)
+        if (size := size + 1 + len(one[1])) >= CHUNK_BYTES:
+            break
+    return chunk
 
 
 def _parse(line: str, stem: str, count: int, options: ReadOptions) -> Row:
@@ -65,8 +71,6 @@ def _parse(line: str, stem: str, count: int, options: ReadOptions) -> Row:
     if "label" in fields:  # replay ignores it, as it does any meta that it does not know
         fields["label"] = str(fields["label"])
     kind = str(fields.pop("kind", "")).strip().lower() or options.kind_of(fields.keys() | options.meta.keys())
-    if kind in (LANE, CLOCK):
-        raise NctrError(f"only the engine makes {kind} rows")
     source = str(fields.pop("source", stem))
     track, t = fields.pop("track", None), fields.pop("t", np.nan if kind == END else None)
     if options.var in fields:
@@ -102,4 +106,5 @@ def _rows(block: Block) -> Iterator[dict[str, Any]]:
     }
     for row, (track, t) in enumerate(zip(block.track, block.t.tolist())):
         values = {name: column[row].tolist() for name, column in columns.items()}
-        yield {"kind": block.kind, "source": block.source, "track": track, "t": t, **block.meta, **values}
+        own = {"kind": block.kind, "source": block.source, "track": track, "t": t}
+        yield own | block.meta | values | own  # a column or a meta key with one of these names must not replace it

@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from nctr.engine.block import Batch, Block
+from nctr.engine.block import Batch, Block, concatenate
 
 
 class Keyed(NamedTuple):
@@ -21,7 +21,7 @@ class Piece(NamedTuple):
     load: Callable[[], Keyed]
 
 
-def joined(batches: Iterable[Batch]) -> Batch:
+def chain(batches: Iterable[Batch]) -> Batch:
     """One batch after the other."""
     blocks: list[Block] = []
     orders = [np.zeros(0, int)]
@@ -31,7 +31,7 @@ def joined(batches: Iterable[Batch]) -> Batch:
     return Batch(blocks, np.concatenate(orders))
 
 
-def gathered(batches: list[Batch]) -> Batch:
+def coalesce(batches: list[Batch]) -> Batch:
     """One batch after the other, with the blocks that are laid out alike made one."""
     if len(batches) == 1:
         return batches[0]
@@ -40,20 +40,14 @@ def gathered(batches: list[Batch]) -> Batch:
     for batch in batches:
         numbers: list[int] = []
         for block in batch.blocks:
-            layout = ((name, column.dtype, column.shape[1:]) for name, column in block.columns.items())
-            key: tuple = (block.kind, block.source, repr(block.meta), *layout)
+            key = block.layout()
             if key in groups and groups[key][0] in numbers:  # like blocks of one batch may be interleaved
                 key += (len(groups),)
             number, like = groups.setdefault(key, (len(groups), []))
             like.append(block)
             numbers.append(number)
         order += numbers * len(batch) if len(numbers) == 1 else [numbers[n] for n in batch.block_numbers().tolist()]
-    blocks = []
-    for _, like in groups.values():
-        track, t = [one for block in like for one in block.track], np.concatenate([block.t for block in like])
-        columns = {name: np.concatenate([block.columns[name] for block in like]) for name in like[0].columns}
-        blocks.append(Block(like[0].kind, like[0].source, track, t, columns, like[0].meta))
-    return Batch(blocks, np.array(order, int))
+    return Batch([like[0].with_rows(*concatenate(like)) for _, like in groups.values()], np.array(order, int))
 
 
 def row_times(batch: Batch) -> np.ndarray:
@@ -95,7 +89,7 @@ def _unspool(spool: IO[bytes], offset: int) -> Keyed:
     return pickle.load(spool)
 
 
-def merged(pieces: list[Piece]) -> Iterator[Batch]:
+def merge_by_time(pieces: list[Piece]) -> Iterator[Batch]:
     """Among rows with one time, those of an earlier piece come first."""
     waiting = sorted(range(len(pieces)), key=lambda number: pieces[number].earliest)
     opened: dict[int, Keyed] = {}
@@ -113,6 +107,6 @@ def merged(pieces: list[Piece]) -> Iterator[Batch]:
                 due.append(Keyed(head, keys[:count]))
                 opened[one] = Keyed(tail, keys[count:])
         if len(due) > 1:
-            yield in_time_order(joined(one.batch for one in due), np.concatenate([one.keys for one in due]))
+            yield in_time_order(chain(one.batch for one in due), np.concatenate([one.keys for one in due]))
         elif due:
             yield due[0].batch

@@ -4,7 +4,6 @@ The format's own library is under the LGPL and would add nothing to `numpy.fromf
 """
 
 import re
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from nctr.adapters.files.containers import Stored
 from nctr.adapters.files.datasets import row_period_s
+from nctr.adapters.iso_times import iso_seconds
 from nctr.engine.errors import NctrError
 
 SUFFIXES = (".sigmf-meta", ".sigmf-data")
@@ -90,9 +90,7 @@ def _pulses(description: _Description, meta: dict[str, Any], total: int, first: 
 def _times(captures: list[_Segment], starts: np.ndarray, meta: dict[str, Any], samples: int) -> np.ndarray | None:
     """By each pulse's own capture if all have a time, else by the PRF, else by the sample rate."""
     try:
-        moments = [
-            datetime.fromisoformat(one.datetime).replace(tzinfo=UTC).timestamp() for one in captures if one.datetime
-        ]
+        moments = [iso_seconds(one.datetime) for one in captures if one.datetime]
     except ValueError as error:
         raise NctrError(f"core:datetime: {error}") from None
     if len(moments) >= len(starts) > 1:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nctr.engine.errors import NctrError
+from nctr.engine.text import lines, utf8
 
 SEPARATORS = ",;\t|"
 LOOK_LINES = 60  # within which the headings must be
@@ -34,6 +35,14 @@ def key(heading: str) -> str:
     """A heading without its case and punctuation: `Altitude (ft)` is `altitude_ft`."""
     heading = heading.lower().replace("\N{DEGREE SIGN}", " deg").replace("\N{SUPERSCRIPT TWO}", "2")
     return "_".join(re.findall(r"[^\W_]+", heading))
+
+
+def text_lines(path: Path) -> Iterator[str]:
+    """A table in another encoding is refused whole: only its rows with accents would be lost, unnoticed."""
+    try:
+        yield from map(utf8, lines(path))
+    except NctrError as error:
+        raise NctrError(f"{path}: {error}; save it as CSV UTF-8") from None
 
 
 class Chunk:
@@ -89,7 +98,7 @@ class Table:
         self, path: Path, is_heading: Callable[[list[str]], bool], warn: Callable[[str], None], optional: bool = False
     ) -> None:
         self.path, self.warn = path, warn
-        top = list(itertools.islice(self._lines(), LOOK_LINES))
+        top = list(itertools.islice(text_lines(self.path), LOOK_LINES))
         found = [layout for separator in SEPARATORS if (layout := _layout(top, separator, is_heading, optional))]
         if not any(len(one.cells) > 1 for one in found):
             found += filter(None, [_layout(top, " ", is_heading, optional)])
@@ -129,16 +138,9 @@ class Table:
         while some := list(itertools.islice(rows, max(16, CHUNK_CELLS // self.width))):
             yield Chunk(self, [line for line, _ in some], [row for _, row in some])
 
-    def _lines(self) -> Iterator[str]:
-        try:
-            with self.path.open(encoding="utf-8-sig", newline="") as file:
-                yield from file
-        except UnicodeDecodeError:
-            raise NctrError(f"{self.path} is not UTF-8 text; save it as CSV UTF-8") from None
-
     def _rows(self, warn: Callable[[str], None]) -> Iterator[tuple[int, list[str]]]:
         """Each line is read by itself, so that a stray quote costs one row and not all that follow."""
-        for number, line in itertools.islice(enumerate(self._lines(), 1), self._skip, None):
+        for number, line in itertools.islice(enumerate(text_lines(self.path), 1), self._skip, None):
             row = _cells(line, self._separator)
             if not any(map(str.strip, row)) or row[0].startswith("#"):
                 continue
@@ -165,7 +167,7 @@ def _cells(line: str, separator: str) -> list[str]:
     if separator == " ":
         return line.split() or [""]
     if '"' not in line:
-        return line.rstrip("\r\n").split(separator)
+        return line.split(separator)
     try:
         return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     except csv.Error:

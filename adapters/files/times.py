@@ -1,11 +1,12 @@
 """Times as files spell them, in seconds. A time with no zone is UTC."""
 
 import re
-from datetime import UTC, datetime
+from datetime import datetime
 
 import numpy as np
 
 from nctr.adapters.files.tables import BLANKS, Chunk, Table
+from nctr.adapters.iso_times import iso_seconds, seconds
 from nctr.engine.errors import NctrError
 
 DAY_S = 86_400.0
@@ -64,18 +65,17 @@ class TimeColumn:
         if cell.lower() in BLANKS:
             return np.nan
         try:
-            moment = datetime.fromisoformat(cell)
+            t = iso_seconds(cell)
         except ValueError:
             from dateutil import parser
 
             day_first = self._is_day_first(cell, chunk.lines[row]) if _NUMERIC_DATE.match(cell) else False
             try:
-                moment = parser.parse(cell, default=_EPOCH, dayfirst=day_first)
+                t = seconds(parser.parse(cell, default=_EPOCH, dayfirst=day_first))
             except (ValueError, OverflowError):
                 chunk.drop(row, f"{cell!r:.40} is not a time")
                 return np.nan
-        t = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-        if moment.date() == _EPOCH.date():  # a time of day alone
+        if -DAY_S < t < 2 * DAY_S:  # a time of day alone, in any zone
             t = self._latest = t if self._latest is None else nearest_day(t, self._latest)
         return t
 

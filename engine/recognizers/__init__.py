@@ -1,25 +1,60 @@
-"""Each recognizer turns one kind of observation into evidence.
+"""What a recognizer is: the class that turns one kind of row into scores, and what it declares about itself.
 
-A bundle names its recognizer, and the entry point group `nctr.recognizers` says which class that is.
+The entry point group `nctr.recognizers` names each one's `Declaration`. This module and the shipped
+declarations import nothing heavy, since every command reads them.
 """
 
-from collections.abc import Callable, Sequence
-from functools import cache
-from importlib.metadata import entry_points
-from typing import NamedTuple, Protocol, Self, TypeVar
+from __future__ import annotations
 
-import msgspec
-import numpy as np
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
-from nctr.engine.block import Block
-from nctr.engine.bundle import Bundle
-from nctr.engine.config import Config
-from nctr.engine.errors import NctrError, Rejected, suggest
-from nctr.engine.masses import Scores
+from nctr.engine.errors import NctrError, Rejected
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from nctr.engine.block import Block
+    from nctr.engine.bundle import Bundle
+    from nctr.engine.config import Config
+    from nctr.engine.masses import Scores
+    from nctr.engine.tree import ClassTree
 
 IDENTITY, INTENT = "identity", "intent"  # the frames: what a track is, and what it is doing
 
-Declared = TypeVar("Declared", bound=msgspec.Struct)
+Declared = TypeVar("Declared")
+
+
+class Topic(NamedTuple):
+    """One kind of row, as the readers of files need to know it."""
+
+    name: str
+    main: tuple[str, ...] = ("x",)  # the column that holds the observation, or the alternatives for it
+    columns: tuple[str, ...] = ()  # optional ones that show a file to be of this kind
+    meta: tuple[str, ...] = ()  # the keys that it reads. These show its kind too.
+    words: tuple[str, ...] = ()  # those of them whose value is a word, in any letter case
+    ignored_meta: tuple[str, ...] = ()  # other topics' keys that its files may have all the same
+    meta_or_columns: tuple[str, ...] = ()  # optional columns that may be given once, in meta
+    row_axes: int = 0  # the fewest axes that one row of the main column has
+    is_fields: bool = False  # whether a row is several named numbers, and not one array
+    is_series: Callable[[tuple[int, ...]], bool] = lambda row_shape: False  # whether a row means nothing alone
+    rate: str = "rate_hz"  # the meta key from which a file without times gets them
+    rate_counts_samples: Callable[[Mapping[str, Any]], bool] = lambda meta: False  # and not whole rows
+    matlab_columns: str = ""  # what its rows are called, if MATLAB users mostly keep one in each column
+
+
+class Declaration(NamedTuple):
+    """Everything about a recognizer. Each `Any` is the thing itself, or "module:name" to import when it is used."""
+
+    recognizer: Any  # the `Recognizer` class
+    topic: Topic
+    train: Any = None  # the click command for `nctr train NAME`
+    simulate: Any = None  # and for `nctr simulate NAME`
+    commands: Mapping[str, Any] = MappingProxyType({})  # more commands of `nctr` itself, by name
+    view: Any = None  # the `View` class that draws a channel's rows in a report
+    benchmarks: Mapping[str, Any] = MappingProxyType({})  # functions for `nctr bench` to run by default, by name
+    studies: Mapping[str, Any] = MappingProxyType({})  # and long ones, for it to run when they are named
 
 
 class Accepted(NamedTuple):
@@ -41,48 +76,61 @@ class Job(NamedTuple):
     run: Callable[[], Scores]  # gives one row, or none where it finds nothing to say
 
 
-class Recognizer(Protocol):
-    kind: str  # the topic that it reads
-    frame: str
-    from_echoes: bool  # a source's channels that are drawn from its radar echoes are not independent
-    slow: bool  # whether `observe` gives jobs
+class Identity(NamedTuple):
+    """What each row's track is believed to be, once that row has been fused."""
 
-    def __init__(self, bundle: Bundle, config: Config) -> None: ...
+    tree: ClassTree
+    probability: np.ndarray  # (rows, the tree's leaves)
+
+    def take(self, rows: np.ndarray) -> Identity:
+        return Identity(self.tree, self.probability[rows])
+
+
+class Recognizer:
+    """A class need not derive from this one. It needs `kind`, `from_echoes` and the methods that raise here."""
+
+    kind: str  # the name of the topic that it reads
+    from_echoes: bool  # a source's channels that are drawn from its radar echoes are not independent
+    frame = IDENTITY
+    slow = False  # whether `observe` gives jobs
+    # What `observe` is also given of each row's track, as keyword arguments: `range_rate_mps`, NaN where the
+    # track has none; and, in the frame of intention, its `identity`.
+    needs: tuple[str, ...] = ()
+    # A check that recognizers of one topic have in common. It runs once a block, and `accept` gets its block.
+    stage: Callable[[Block, Config], Accepted] | None = None
+
+    def __init__(self, bundle: Bundle, config: Config) -> None:
+        raise NotImplementedError
 
     def accept(self, block: Block) -> Accepted:
         """Check a block, and raise `Rejected` if none of it fits the model. This changes no state."""
+        raise NotImplementedError
 
-    def observe(self, block: Block, channel: np.ndarray, fresh: np.ndarray) -> Observed | list[Job]:
-        """Take accepted rows, in rising time for each channel.
+    def observe(
+        self, block: Block, channel: np.ndarray, fresh: np.ndarray, *_: Any, **needs: Any
+    ) -> Observed | list[Job]:
+        """Take accepted rows, in rising time for each channel. Returns `Observed`, or a list of `Job`.
 
         `channel` is a small number for each row by which to index any state, and `fresh` says that the
         state must be cleared first. The outcome must not depend on how rows are cut into blocks.
-
-        A slow recognizer's block has the column `range_rate_mps`, NaN where the track has none. In the
-        frame of intention it has `identity`, the track's fused probability of each leaf of `meta["tree"]`.
         """
+        raise NotImplementedError
+
+    def example(self) -> Block:
+        """Rows that take every path through `observe`, so that all is compiled before the first real one."""
+        raise NotImplementedError
+
+    def end(self, channel: np.ndarray) -> None:
+        """These channels have ended, so whatever is held for them can go. Some may never have been observed."""
 
     def inherit(self, older: Self) -> None:
         """At a reload, take over what the recognizer that this one replaces holds for its channels."""
 
-    def example(self) -> Block:
-        """Rows that take every path through `observe`, so that all is compiled before the first real one."""
-
-
-@cache
-def recognizer_class(name: str) -> type[Recognizer]:
-    known = entry_points(group="nctr.recognizers")
-    if name not in known.names:
-        raise NctrError(f"no recognizer {name!r} is installed; {suggest(name, known.names)}")
-    return known[name].load()
-
-
-def load_recognizer(bundle: Bundle, config: Config) -> Recognizer:
-    return recognizer_class(bundle.manifest.recognizer)(bundle, config)
-
 
 def declared(bundle: Bundle, section: str, declaration: type[Declared]) -> Declared:
-    """The manifest's `accepts` or `preprocessing`, checked against a recognizer's declaration."""
+    """The manifest's `accepts` or `preprocessing`, checked against a recognizer's struct."""
+    import msgspec
+
     try:
         return msgspec.convert(getattr(bundle.manifest, section), declaration)
     except msgspec.ValidationError as error:
@@ -91,6 +139,8 @@ def declared(bundle: Bundle, section: str, declaration: type[Declared]) -> Decla
 
 def not_finite(block: Block) -> list[tuple[np.ndarray, Rejected]]:
     """The faults of rows that hold a NaN or an infinity in any column."""
+    import numpy as np
+
     faults = []
     for name, column in block.columns.items():
         finite = np.isfinite(column)

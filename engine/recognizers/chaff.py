@@ -10,7 +10,7 @@ from nctr.engine.errors import NctrError
 from nctr.engine.kernel import inlined, kernel, record
 from nctr.engine.masses import Scores
 from nctr.engine.model import Model
-from nctr.engine.recognizers import IDENTITY, Accepted, Observed, declared, kinematics
+from nctr.engine.recognizers import Accepted, Observed, Recognizer, declared, kinematics
 from nctr.engine.recognizers.chaff_match import AGES, Matcher
 from nctr.engine.recognizers.chaff_surrogate import CONDITIONS, Domain, Surrogate
 from nctr.engine.recognizers.kinematics import distance_m
@@ -35,18 +35,17 @@ class Preprocessing(msgspec.Struct, forbid_unknown_fields=True):
     """There is nothing to choose."""
 
 
-class ChaffRecognizer:
+class ChaffRecognizer(Recognizer):
     kind = kinematics.KIND
-    frame = IDENTITY
     from_echoes = True
-    slow = False
+    stage = staticmethod(kinematics.stage)
 
     def __init__(self, bundle: Bundle, config: Config) -> None:
         self._site, self._model, self._matcher = config.site, Model.checked(bundle), Matcher(surrogate_of(bundle))
         self._held = np.zeros(0, _HELD)
 
     def accept(self, block: Block) -> Accepted:
-        return kinematics.accept(block, self._site)
+        return Accepted(block)
 
     def observe(self, block: Block, channel: np.ndarray, fresh: np.ndarray) -> Observed:
         fixes, odds = kinematics.fixes(block), np.full(len(block), NEVER)
@@ -55,7 +54,7 @@ class ChaffRecognizer:
             odds[rows] = self._model(judged(matches))[:, 0]
         self._held = grown(self._held, channel.max(initial=0) + 1)
         logits, look = np.zeros((len(block), len(CLASSES)), np.float32), np.full((len(block), 1), -1, np.float32)
-        _speak(self._held, fixes, channel, fresh, odds, level_m2, self._matcher.span_s, logits, look)
+        _conclude(self._held, fixes, channel, fresh, odds, level_m2, self._matcher.span_s, logits, look)
         rows = np.flatnonzero(look >= 0)
         return Observed(Scores(logits[rows], look[rows], np.zeros((len(rows), 0), np.float32)), rows)
 
@@ -95,7 +94,7 @@ def _midcourse_odds(last: np.recarray, fix: np.recarray) -> float:
 
 
 @kernel
-def _speak(
+def _conclude(
     states: np.ndarray, fixes: np.ndarray, channel: np.ndarray, fresh: np.ndarray,
     odds: np.ndarray, level_m2: np.ndarray, span_s: float, logits: np.ndarray, look: np.ndarray,
 ) -> None:  # fmt: skip

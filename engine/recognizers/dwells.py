@@ -74,6 +74,9 @@ class DwellBuffers:
             while self.bytes > self._max_bytes:
                 self.bytes -= self._buffers.popitem(last=False)[1].bytes
 
+    def drop(self, channel: np.ndarray) -> None:
+        self.bytes -= sum(self._buffers.pop(key).bytes for key in channel.tolist() if key in self._buffers)
+
 
 def _joined(radar: Radar, rows: list[_Row]) -> Dwell:
     samples, t, range_start_m = zip(*rows)

@@ -12,7 +12,7 @@ from nctr.engine.config import Config
 from nctr.engine.errors import Rejected
 from nctr.engine.masses import Scores
 from nctr.engine.model import Model
-from nctr.engine.recognizers import IDENTITY, Accepted, Observed, declared, not_finite
+from nctr.engine.recognizers import Accepted, Observed, Recognizer, declared, not_finite
 from nctr.engine.recognizers.profiles import Prepared, amplitude, prepare
 
 MAX_CELLS = 65_536
@@ -54,11 +54,9 @@ class Preprocessing(msgspec.Struct, forbid_unknown_fields=True):
     dtype: Literal["float32", "float64"] = "float32"
 
 
-class HrrpRecognizer:
+class HrrpRecognizer(Recognizer):
     kind = "hrrp"
-    frame = IDENTITY
     from_echoes = True
-    slow = False
 
     def __init__(self, bundle: Bundle, config: Config) -> None:
         self._name = bundle.name
@@ -72,9 +70,6 @@ class HrrpRecognizer:
     def observe(self, block: Block, channel: np.ndarray, fresh: np.ndarray) -> Observed:
         inputs, prepared = model_inputs(block, self._accepts, self._preprocessing)
         return Observed(Scores(self._model(inputs), prepared.look, prepared.cues, block.columns.get("aspect_deg")))
-
-    def inherit(self, older: "HrrpRecognizer") -> None:
-        """Nothing is held between rows."""
 
     def example(self) -> Block:
         cells, cell_m = self._accepts.cells, self._accepts.cell_m
@@ -106,10 +101,8 @@ def accept(block: Block, accepts: Accepts, preprocessing: Preprocessing, name: s
     columns = {"x": np.abs(x) if x.dtype.kind == "c" else x}
     if scale == "db" and np.isneginf(x).any():  # 20 log 0; a row with nothing else stays not finite
         columns["x"] = np.maximum(x, x.max(axis=1, keepdims=True) - 300)
-    if (aspect := block.columns.get("aspect_deg")) is not None:
-        if aspect.size != len(block) or aspect.dtype.kind == "c":
-            raise Rejected("shape", "aspect_deg must be one real number for each row")
-        columns["aspect_deg"] = aspect.reshape(-1).astype(np.float64)
+    if "aspect_deg" in block.columns:
+        columns["aspect_deg"] = block.scalars("aspect_deg")
     block = Block(block.kind, block.source, block.track, block.t, columns, {"scale": scale, "stretch": stretch or 1})
     if len(columns) == 1 and columns["x"].view(np.uint32).max(initial=0) < _INFINITY_BITS:
         block.meta["is_amplitude"] = scale == "linear"  # one pass has shown no value to be negative or not finite

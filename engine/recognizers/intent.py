@@ -12,7 +12,7 @@ from nctr.engine.config import Config
 from nctr.engine.errors import Rejected
 from nctr.engine.masses import Scores
 from nctr.engine.model import Model
-from nctr.engine.recognizers import INTENT, Accepted, Observed, declared, kinematics
+from nctr.engine.recognizers import INTENT, Accepted, Identity, Observed, Recognizer, declared, kinematics
 from nctr.engine.recognizers.intent_features import FEATURES, FRAMES, TYPES, Windows
 from nctr.engine.tree import ClassTree
 
@@ -28,11 +28,12 @@ class Preprocessing(msgspec.Struct, forbid_unknown_fields=True):
     frame_s: Annotated[float, Meta(gt=0)] = 5.0
 
 
-class IntentRecognizer:
+class IntentRecognizer(Recognizer):
     kind = kinematics.KIND
     frame = INTENT
     from_echoes = False
-    slow = False
+    needs = ("identity",)
+    stage = staticmethod(kinematics.stage)
 
     def __init__(self, bundle: Bundle, config: Config) -> None:
         self._site, self._model, self._classes = config.site, Model.checked(bundle), len(bundle.manifest.classes)
@@ -40,10 +41,11 @@ class IntentRecognizer:
         self._supports: tuple[ClassTree, np.ndarray] | None = None
 
     def accept(self, block: Block) -> Accepted:
-        return accept(block, self._site)
+        require_site(block)
+        return Accepted(block)
 
-    def observe(self, block: Block, channel: np.ndarray, fresh: np.ndarray) -> Observed:
-        fixes, support = kinematics.fixes(block), self._support(block)
+    def observe(self, block: Block, channel: np.ndarray, fresh: np.ndarray, identity: Identity) -> Observed:
+        fixes, support = kinematics.fixes(block), self._support(identity)
         types, no_aircraft = support[:, : len(TYPES)].copy(), support[:, len(TYPES) :].sum(axis=1) > 0.5
         found, parts = [], []
         for start in range(0, len(block), CHUNK_ROWS):
@@ -55,14 +57,14 @@ class IntentRecognizer:
             parts.append(scores(logits, frames))
         return Observed(Scores.joined(parts), np.concatenate(found))
 
-    def _support(self, block: Block) -> np.ndarray:
+    def _support(self, identity: Identity) -> np.ndarray:
         """How far the fused identity has moved from ignorance, 0, to certainty, 1, of each class that matters here."""
-        tree = block.meta["tree"]
+        tree = identity.tree
         if self._supports is None or self._supports[0] is not tree:
             self._supports = tree, tree.leaves_under([*TYPES, *WITHOUT_INTENTION])
         under = self._supports[1]
         prior = under.mean(axis=1)
-        probability = np.stack([block.columns["identity"][:, leaves].sum(axis=1) for leaves in under], axis=1)
+        probability = np.stack([identity.probability[:, leaves].sum(axis=1) for leaves in under], axis=1)
         return np.clip((probability - prior) / np.maximum(1 - prior, 1e-3), 0, 1).round(6)
 
     def inherit(self, older: "IntentRecognizer") -> None:
@@ -74,10 +76,9 @@ class IntentRecognizer:
         return Block(self.kind, "", "", t, dict.fromkeys(kinematics.LOCAL, t))
 
 
-def accept(block: Block, site: kinematics.Site | None) -> Accepted:
-    if kinematics.GEODETIC.keys() <= block.columns.keys() and not kinematics.is_from_site(block, site):
+def require_site(located: Block) -> None:
+    if not located.meta["is_from_site"]:
         raise Rejected("no_site", "intention is off, since latitudes and longitudes need a site: give --site LAT,LON")
-    return kinematics.accept(block, site)
 
 
 def scores(logits: np.ndarray, frames: np.ndarray) -> Scores:

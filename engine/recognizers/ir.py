@@ -13,7 +13,7 @@ from nctr.engine.config import Config
 from nctr.engine.errors import NctrError, Rejected
 from nctr.engine.masses import Scores
 from nctr.engine.model import Model
-from nctr.engine.recognizers import IDENTITY, Accepted, Observed, declared
+from nctr.engine.recognizers import Accepted, Observed, Recognizer, declared
 from nctr.engine.recognizers.ir_features import NAMES, describe
 from nctr.engine.recognizers.ir_patterns import PATTERNS, pattern_features
 from nctr.engine.recognizers.ir_radiance import Band
@@ -65,11 +65,9 @@ class Features:
         return np.hstack([features, pattern_features(curves, self._dilations, self._thresholds)])
 
 
-class IrRecognizer:
+class IrRecognizer(Recognizer):
     kind = "ir"
-    frame = IDENTITY
     from_echoes = False
-    slow = False
 
     def __init__(self, bundle: Bundle, config: Config) -> None:
         self._name, self._classes = bundle.name, len(bundle.manifest.classes)

@@ -17,7 +17,7 @@ from nctr.engine.imaging.focus import MIN_BURSTS, Focused
 from nctr.engine.imaging.waveforms import Radar
 from nctr.engine.masses import Scores
 from nctr.engine.model import Model
-from nctr.engine.recognizers import IDENTITY, Accepted, Job, Observed, declared, not_finite
+from nctr.engine.recognizers import Accepted, Job, Observed, Recognizer, declared, not_finite
 from nctr.engine.recognizers.dwells import FIRST_LOOK, Due, DwellBuffers
 
 MAX_BURSTS = 4096
@@ -34,13 +34,13 @@ class Preprocessing(msgspec.Struct, forbid_unknown_fields=True):
     chip: Annotated[int, Meta(ge=SIZE, le=SIZE)] = SIZE
 
 
-class IsarRecognizer:
+class IsarRecognizer(Recognizer):
     """Rows are pulses, or else chips (rows, SIZE, SIZE) that are already formed, as in a data set."""
 
     kind = "pulses"
-    frame = IDENTITY
     from_echoes = True
     slow = True
+    needs = ("range_rate_mps",)
 
     def __init__(self, bundle: Bundle, config: Config) -> None:
         declared(bundle, "preprocessing", Preprocessing)
@@ -50,13 +50,17 @@ class IsarRecognizer:
     def accept(self, block: Block) -> Accepted:
         return accept(block)
 
-    def observe(self, block: Block, channel: np.ndarray, fresh: np.ndarray) -> Observed | list[Job]:
+    def observe(
+        self, block: Block, channel: np.ndarray, fresh: np.ndarray, range_rate_mps: np.ndarray
+    ) -> Observed | list[Job]:
         x = block.columns["x"]
         if x.ndim == 3:
             return Observed(scores(self._model, x, block.columns["depth_m"]))
         due = self._buffers.add(block.meta["radar"], x, block.t, block.columns["range_start_m"], channel, fresh)
-        rates_mps = block.columns["range_rate_mps"]
-        return [Job(one.row, partial(self._recognise, one, float(rates_mps[one.row]))) for one in due]
+        return [Job(one.row, partial(self._recognise, one, float(range_rate_mps[one.row]))) for one in due]
+
+    def end(self, channel: np.ndarray) -> None:
+        self._buffers.drop(channel)
 
     def inherit(self, older: Self) -> None:
         if older._buffers.bursts == self._buffers.bursts:
@@ -115,9 +119,4 @@ def scores(model: Model, chips: np.ndarray, depth_m: np.ndarray) -> Scores:
 
 
 def _one_number(block: Block, name: str, default: float) -> np.ndarray:
-    column = block.columns.get(name)
-    if column is None:
-        return np.full(len(block), default)
-    if column.size != len(block) or column.dtype.kind == "c":
-        raise Rejected("shape", f"{name} must be one real number for each row")
-    return column.reshape(-1).astype(np.float64)
+    return block.scalars(name) if name in block.columns else np.full(len(block), default)

@@ -4,6 +4,7 @@ import numpy as np
 import pymap3d
 
 from nctr.engine.block import Block
+from nctr.engine.config import Config
 from nctr.engine.errors import Rejected
 from nctr.engine.kernel import inlined
 from nctr.engine.recognizers import Accepted
@@ -36,14 +37,14 @@ _FIELDS = ("t", "x", "y", "z", "lat_rad", "lon_rad", "alt_m", "azimuth_rad", *OP
 FIX = np.dtype([(name, "f8") for name in _FIELDS])
 
 
-def is_from_site(block: Block, site: Site | None) -> bool:
-    """Whether the rows' positions can be set against the site."""
-    return site is not None or LOCAL.keys() <= block.columns.keys()
+def stage(block: Block, config: Config) -> Accepted:
+    return accept(block, config.site)
 
 
 def accept(block: Block, site: Site | None) -> Accepted:
-    """The rows as the one column `fix`, which `fixes` reads."""
-    geodetic = GEODETIC.keys() <= block.columns.keys() and not (site is None and is_from_site(block, site))
+    """The rows as the one column `fix`, which `fixes` reads. Meta says whether they can be set against the site."""
+    is_from_site = site is not None or LOCAL.keys() <= block.columns.keys()
+    geodetic = GEODETIC.keys() <= block.columns.keys() and not (site is None and is_from_site)
     if not geodetic and not LOCAL.keys() <= block.columns.keys():
         form = max(GEODETIC, LOCAL, key=lambda names: len(names.keys() & block.columns.keys()))
         lacking = ", ".join(name for name in form if name not in block.columns)
@@ -72,8 +73,9 @@ def accept(block: Block, site: Site | None) -> Accepted:
     fix["x"], fix["y"], fix["z"] = offset
     fix["lat_rad"], fix["lon_rad"] = np.radians(lat_deg), np.radians(lon_deg)
     fix["azimuth_rad"] = np.arctan2(east_m, north_m)
-    range_m = np.sqrt(sum(axis**2 for axis in offset)) if is_from_site(block, site) else None
-    return Accepted(Block(block.kind, block.source, block.track, block.t, {"fix": table}), faults, range_m=range_m)
+    range_m = np.sqrt(sum(axis**2 for axis in offset)) if is_from_site else None
+    located = Block(block.kind, block.source, block.track, block.t, {"fix": table}, {"is_from_site": is_from_site})
+    return Accepted(located, faults, range_m=range_m)
 
 
 def fixes(block: Block) -> np.ndarray:
@@ -86,14 +88,11 @@ def _checked(
 ) -> np.ndarray:
     """A field as float64. Rows outside its limits are added to `faults`, and hold 0."""
     if name in block.columns:
-        column = block.columns[name]
+        values = block.scalars(name)
     elif isinstance(block.meta[name], int | float):
-        column = np.full(len(block), float(block.meta[name]))
+        values = np.full(len(block), float(block.meta[name]))
     else:
         raise Rejected("meta", f"{KIND} meta: {name} must be a number")
-    if column.size != len(block) or column.dtype.kind == "c":
-        raise Rejected("shape", f"{name} must be one real number for each row")
-    values = column.reshape(-1).astype(np.float64)
     if (outside := (values < limits[0]) | (values > limits[1])).any():
         hint = "; it is in square metres, and not dBsm" if name == "rcs_m2" else ""
         faults.append((outside, Rejected("range", f"{name} must be from {limits[0]:g} to {limits[1]:g}{hint}")))

@@ -2,6 +2,7 @@
 
 import socket
 import socketserver
+import sys
 import threading
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -11,8 +12,9 @@ from urllib.parse import unquote, urlsplit
 import msgspec
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from nctr.engine.errors import NctrError
+from nctr.engine.errors import MAX_MESSAGE, NctrError, described
 from nctr.engine.service.guard import is_loopback
+from nctr.engine.service.logs import BoundedLog
 from nctr.engine.service.metrics import Collected, Tally
 
 
@@ -33,7 +35,7 @@ class HttpServer(socketserver.ThreadingTCPServer):
 
     allow_reuse_address = daemon_threads = True
 
-    def __init__(self, address: str, watched: Watched) -> None:
+    def __init__(self, address: str, watched: Watched, log: BoundedLog) -> None:
         host, _, port = address.rpartition(":")
         if not host or not port.isdecimal() or int(port) > 65535:
             raise NctrError(f"the metrics address {address!r} is not HOST:PORT, such as 127.0.0.1:7552")
@@ -42,7 +44,7 @@ class HttpServer(socketserver.ThreadingTCPServer):
             super().__init__((host.strip("[]"), int(port)), _Handler)
         except OSError as error:
             raise NctrError(f"cannot serve metrics on {address}: {error.strerror}") from None
-        self.address, self.watched = f"{host}:{self.server_address[1]}", watched
+        self.address, self.watched, self.log = f"{host}:{self.server_address[1]}", watched, log
         threading.Thread(target=self.serve_forever, args=(0.1,), name="http", daemon=True).start()
 
     def close(self) -> None:
@@ -50,7 +52,9 @@ class HttpServer(socketserver.ThreadingTCPServer):
         self.server_close()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """A client that hangs up is not news, and a traceback would break the JSON log."""
+        """A client that hangs up is not news."""
+        if (error := sys.exception()) and not isinstance(error, ConnectionError):
+            self.log.warn("request failed", "http", type(error).__name__, detail=described(error), exc_info=error)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -62,6 +66,10 @@ class _Handler(BaseHTTPRequestHandler):
             self._answer(self.server.watched, urlsplit(self.path).path)
         except TimeoutError:
             self._status(False, "stuck")
+            raise
+        except Exception:
+            self._json(HTTPStatus.INTERNAL_SERVER_ERROR, {"error": "the request failed; the service's log says why"})
+            raise
 
     def _answer(self, watched: Watched, path: str) -> None:
         if path == "/healthz":
@@ -97,6 +105,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("X-Content-Type-Options", "nosniff")
         self.end_headers()
         self.wfile.write(body)
+
+    def log_error(self, format: str, *args: Any) -> None:
+        """A request that is not well formed, or that timed out."""
+        self.server.log.warn("request failed", "http", "request", detail=(format % args)[:MAX_MESSAGE])
 
     def log_message(self, format: str, *args: Any) -> None:
         """Scrapes are not logged."""

@@ -6,31 +6,30 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from nctr.engine.block import Block
+from nctr.engine.errors import Fault
+from nctr.engine.results import Deferred
 
 MAX_JOBS = 256  # beyond this many waiting, the oldest is shed
 BUSY_JOBS = 16  # and beyond this many, senders that can wait do so
 
 
-class Job(NamedTuple):
-    track: str
-    source: str
-    t: float
-    work: Callable[[], Block]
+class _Queued(NamedTuple):
+    job: Deferred
     future: Future[Block]
 
 
 class Lane:
-    def __init__(self, on_failure: Callable[[Exception], None], on_done: Callable[[], None]) -> None:
+    def __init__(self, on_failure: Callable[[Fault], None], on_done: Callable[[], None]) -> None:
         self.counts = Counter(done=0, shed=0, failed=0)
         self._on_failure, self._on_done = on_failure, on_done
         self._thread = ThreadPoolExecutor(1, "lane")
-        self._jobs: deque[Job] = deque()
+        self._jobs: deque[_Queued] = deque()
 
     def __len__(self) -> int:
         return len(self._jobs)
 
-    def submit(self, track: str, source: str, t: float, work: Callable[[], Block]) -> None:
-        self._jobs.append(Job(track, source, t, work, self._thread.submit(work)))
+    def submit(self, job: Deferred) -> None:
+        self._jobs.append(_Queued(job, self._thread.submit(job.run)))
         self._jobs[-1].future.add_done_callback(lambda _: self._on_done())
         if len(self._jobs) > MAX_JOBS and (oldest := next((j for j in self._jobs if j.future.cancel()), None)):
             self._jobs.remove(oldest)
@@ -44,25 +43,25 @@ class Lane:
         return self._blocks(done)
 
     def tracks(self) -> set[str]:
-        return {job.track for job in self._jobs}
+        return {job.track for job, _ in self._jobs}
 
-    def finish(self, is_due: Callable[[Job], bool] = lambda job: True) -> list[Block]:
+    def finish(self, is_due: Callable[[Deferred], bool]) -> list[Block]:
         """Do now the work whose track is about to end."""
-        due = list(filter(is_due, self._jobs))
-        for job in due:
-            self._jobs.remove(job)
+        due = [one for one in self._jobs if is_due(one.job)]
+        for one in due:
+            self._jobs.remove(one)
         return self._blocks(due)
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
 
-    def _blocks(self, jobs: list[Job]) -> list[Block]:
+    def _blocks(self, jobs: list[_Queued]) -> list[Block]:
         blocks = []
-        for job in jobs:
+        for job, future in jobs:
             try:
-                blocks.append(job.work() if job.future.cancel() else job.future.result())
+                blocks.append(job.run() if future.cancel() else future.result())
                 self.counts["done"] += 1
-            except Exception as error:  # one job's failure must not stop the service
+            except Fault as fault:
                 self.counts["failed"] += 1
-                self._on_failure(error)
+                self._on_failure(fault)
         return blocks

@@ -1,6 +1,7 @@
 """JSON logs on standard error."""
 
 import sys
+import threading
 import time
 
 import structlog
@@ -22,16 +23,18 @@ def json_logger() -> Log:
 
 
 class BoundedLog:
-    """Warnings at a bounded rate, however fast bad input comes. The metrics count all of it."""
+    """Warnings at a bounded rate, however fast bad input comes. Any thread may give one."""
 
     def __init__(self, log: Log) -> None:
         self._log = log
         self._said: set[tuple[str, str, str]] = set()
-        self._until = 0.0
+        self._until, self._lock = 0.0, threading.Lock()
 
     def warn(self, event: str, source: str, reason: str, **details: object) -> None:
-        if (now := time.monotonic()) >= self._until:
-            self._said, self._until = set(), now + QUIET_S
-        if len(self._said) < MAX_LINES and (event, source, reason) not in self._said:
+        with self._lock:
+            if (now := time.monotonic()) >= self._until:
+                self._said, self._until = set(), now + QUIET_S
+            if len(self._said) >= MAX_LINES or (event, source, reason) in self._said:
+                return
             self._said.add((event, source, reason))
-            self._log.warning(event, source=source, reason=reason, **details)
+        self._log.warning(event, source=source, reason=reason, **details)

@@ -16,12 +16,13 @@ from nctr.engine.config import Config
 from nctr.engine.errors import NctrError, Rejected
 from nctr.engine.intake import Intake
 from nctr.engine.service import systemd
+from nctr.engine.service.engines import Engines
 from nctr.engine.service.guard import SHARDS, Guard
 from nctr.engine.service.http import HttpServer
 from nctr.engine.service.logs import BoundedLog, json_logger
 from nctr.engine.service.metrics import Tally, added, tally
 from nctr.engine.service.publisher import Publisher
-from nctr.engine.service.single import Engines, Single
+from nctr.engine.service.single import Single
 from nctr.engine.service.waiting import Waiter
 
 READ_S = 0.04  # the longest that reading may keep the loop from processing
@@ -29,8 +30,8 @@ TICK_S = 0.1
 DRAIN_S = 2.0  # the longest that a stop goes on reading
 AWAY_S, STUCK_S = 2.0, 10.0  # a shard that is silent for the first is not ready; a loop, for the second, is stuck
 GIVEN_UP_S = 120.0  # and a shard that has not come back by then makes the service unhealthy
-PAUSE_BYTES = 2**22  # queued from patient senders, above which they are asked to wait
-MESSAGE_REASONS = ("frames", "topic", "malformed", "version", "dtype", "shape", "limit")
+PAUSE_BYTES = 2**22  # queued from backpressured senders, above which they are asked to wait
+MESSAGE_REASONS = ("frames", "topic", "malformed", "version", "dtype", "shape", "limit", "unexpected")
 
 
 class Service:
@@ -96,7 +97,7 @@ class Service:
         self._guard = guard = Guard(config.security)
         for address in (settings.metrics, settings.input, settings.output, settings.link):
             guard.check(address)
-        http = HttpServer(settings.metrics, self)
+        http = HttpServer(settings.metrics, self, BoundedLog(self._log))
         stack.callback(http.close)
         context = stack.enter_context(zmq.Context())
         stack.callback(guard.close)
@@ -134,9 +135,9 @@ class Service:
         while arrived - start < READ_S:
             batch, size, waits = self._intake.read()
             if True in waits and False in waits:
-                for patient in (False, True):
-                    part = batch.only([one == patient for one in waits])
-                    self._engines.put(part, arrived, size * len(part) // len(batch), patient)
+                for backpressured in (False, True):
+                    part = batch.only([one == backpressured for one in waits])
+                    self._engines.put(part, arrived, size * len(part) // len(batch), backpressured)
             elif waits:
                 self._engines.put(batch, arrived, size, waits[0])
             if self._paused or True in waits:
@@ -147,7 +148,7 @@ class Service:
         return True
 
     def _pace(self) -> None:
-        queued = sum(backlog.patient_bytes for backlog in self._engines.queues.backlogs)
+        queued = sum(backlog.backpressured_bytes for backlog in self._engines.queues.backlogs)
         if self._paused != (pause := queued > (PAUSE_BYTES / 2 if self._paused else PAUSE_BYTES)):
             self._paused = pause
             (self._input.subscribe if pause else self._input.unsubscribe)(wire.PAUSE_TOPIC)
@@ -192,7 +193,14 @@ class Service:
         self._waiter.wake()
 
     def _on_loop(self, call: Callable[[], Any]) -> Any:
-        """Raises TimeoutError if the loop is stuck."""
+        """Raises TimeoutError if the loop is stuck. What the call raises is raised here, and not in the loop."""
         future: Future[Any] = Future()
-        self._soon(lambda: future.set_result(call()))
+
+        def answer() -> None:
+            try:
+                future.set_result(call())
+            except Exception as error:
+                future.set_exception(error)
+
+        self._soon(answer)
         return future.result(STUCK_S)

@@ -24,6 +24,7 @@ METRICS = {
     "observations": Declared("counter", ("kind", "outcome"), "Rows: processed, rejected, shed, late or duplicate."),
     "rows_rejected": Declared("counter", ("kind", "reason"), "The rejected rows, by cause."),
     "messages_rejected": Declared("counter", ("reason",), "Messages that could not be read."),
+    "recognizer_faults": Declared("counter", ("model", "cause"), "Rows and jobs on which a recognizer failed."),
     "messages_lost": Declared("counter", ("source",), "Gaps in a source's seq."),
     "rows_lost": Declared("counter", ("source",), "Rows in those gaps and in rejected messages, by rows_sent."),
     "results": Declared("counter", (), "Result rows."),

@@ -13,8 +13,7 @@ from nctr.engine import wire
 from nctr.engine.block import Batch, Block
 from nctr.engine.config import Config
 from nctr.engine.core import Engine
-from nctr.engine.errors import described
-from nctr.engine.recognizers import IDENTITY
+from nctr.engine.errors import Fault, described
 from nctr.engine.recording import Setup
 from nctr.engine.service.lane import BUSY_JOBS, Lane
 from nctr.engine.service.logs import BoundedLog, Log
@@ -46,9 +45,8 @@ class Processor:
         self._reload_asked = False
         self.engine = self._load()
         self._loader = stack.enter_context(ThreadPoolExecutor(1, "loader"))
-        self._lane = Lane(lambda error: self._warnings.warn("slow work failed", "", "lane", detail=repr(error)), wake)
+        self._lane = Lane(self._note_fault, wake)
         stack.callback(self._lane.close)
-        self.engine.lane = self._lane.submit
         self._sequencer = Sequencer(self.engine, self._lane, self._apply)
         self._snapshots = Snapshots(Path(config.service.state), share) if config.service.state else None
         self._recording = Recording(record, config.service.recording_mb * 2**20) if record else None
@@ -100,31 +98,35 @@ class Processor:
         """One track explained, if it is live. For None, every live track as encoded results."""
         if track is None:
             return wire.encode_results(self.engine.tracks())
-        return self.engine.explain(track) if track in self.engine.table.slots else None
+        return self.engine.explain(track) if track in self.engine else None
 
     def tally(self) -> Tally:
         self._note_disk_errors()
         engine, unused = self.engine, dict.fromkeys(self.versions, 0)
-        outcomes = {(kind, outcome): 0 for kind in engine.roster.kinds for outcome in OUTCOMES}
+        outcomes = {(kind, outcome): 0 for kind in engine.registry.kinds for outcome in OUTCOMES}
         return added(
             dict(self._counts),
             self._engine_s.tally(),
-            tally("observations", outcomes | engine.observations),
-            tally("rows_rejected", engine.rejections),
-            tally("looks", unused | engine.looks),
-            tally("looks_unfamiliar", unused | engine.unfamiliar),
+            tally("observations", outcomes | engine.counts.observations),
+            tally("rows_rejected", engine.counts.rejections),
+            tally("looks", unused | engine.counts.looks),
+            tally("looks_unfamiliar", unused | engine.counts.unfamiliar),
             tally("lane_jobs", self._lane.counts),
-            tally("tracks_dropped", {cause: engine.table.count(cause) for cause in ("expired", "evicted")}),
-            tally("tracks_by_label", engine.fusions[IDENTITY].labels()),
+            tally("tracks_dropped", {cause: engine.count(cause) for cause in ("expired", "evicted")}),
+            tally("tracks_by_label", engine.labels()),
             tally("model_info", {(one.bundle.manifest.recognizer, one.bundle.version): 1 for one in engine.models}),
-            {("tracks",): engine.table.count("live")},
+            {("tracks",): engine.count("live")},
             {("rows_not_recorded",): self._recording.rows_lost if self._recording else 0},
         )
 
     def _load(self) -> Engine:
-        engine = Engine(config=self._config)
+        engine = Engine(config=self._config, defer_jobs=True)
         engine.warm_up()
         return engine
+
+    def _note_fault(self, fault: Fault) -> None:
+        self._counts["recognizer_faults", fault.model, fault.cause] += len(fault.rows) or 1
+        self._warnings.warn("recognizer failed", fault.model, fault.cause, detail=str(fault), exc_info=fault.error)
 
     def _setup(self) -> Setup:
         return Setup.of(self.engine, self._run, self._batches)
@@ -153,7 +155,7 @@ class Processor:
                 self.engine.reload(loading.result())
             except Exception as error:  # whatever is wrong with the new bundles, the old ones go on
                 self._counts["reloads", "refused"] += 1
-                self._log.error("reload refused", detail=str(error))
+                self._log.error("reload refused", detail=described(error))
             else:
                 self._counts["reloads", "done"] += 1
                 if self._recording:
@@ -171,6 +173,10 @@ class Processor:
         results = self.engine.process(batch)
         self._engine_s.observe(time.monotonic() - started, rows)
         self._batches += 1
+        for job in results.jobs:
+            self._lane.submit(job)
+        for fault in results.faults:
+            self._note_fault(fault)
         if len(results):
             self._publish(wire.encode_results(results))
             self._counts["results",] += len(results)
@@ -183,7 +189,7 @@ class Processor:
 
     def _end_silent(self, now: float) -> None:
         """End the tracks that have been silent for the time to live by the wall clock."""
-        admitted, silent_since = self.engine.table.count("rows"), None
+        admitted, silent_since = self.engine.count("rows"), None
         if not self._marks or self._marks[-1][1] != admitted:
             self._marks.append((now, admitted))
         while self._marks and now - self._marks[0][0] >= self._config.tracks.time_to_live_s:

@@ -6,7 +6,8 @@ import numpy as np
 
 from nctr.engine.block import END, Batch, Block
 from nctr.engine.core import Engine
-from nctr.engine.service.lane import Job, Lane
+from nctr.engine.results import Deferred
+from nctr.engine.service.lane import Lane
 
 
 class Sequencer:
@@ -50,7 +51,7 @@ class Sequencer:
         starts = np.unique(np.concatenate(cuts))
         return list(batch.cut([0, *starts])) if len(starts) else [batch]
 
-    def _overtaken_by(self, batch: Batch) -> Callable[[Job], bool]:
+    def _overtaken_by(self, batch: Batch) -> Callable[[Deferred], bool]:
         """Which work cannot wait: its track has ended and its id is back, or its source has moved on."""
         held = {track for block in self._held for track in block.track}
         back = {track for block in batch.blocks for track in held.intersection(block.track)} if held else held
@@ -60,7 +61,7 @@ class Sequencer:
         far_s = self._engine.config.tracks.time_to_live_s
         return lambda job: job.track in back or any(abs(t - job.t) > far_s for t in spans.get(job.source, ()))
 
-    def finish(self, is_due: Callable[[Job], bool]) -> None:
+    def finish(self, is_due: Callable[[Deferred], bool]) -> None:
         self._apply_slow(self._lane.finish(is_due))
 
     def _apply_slow(self, blocks: list[Block]) -> None:

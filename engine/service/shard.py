@@ -80,7 +80,7 @@ def _serve(stack: ExitStack, orders: Orders, link: zmq.Socket) -> None:
         link.send_multipart([verb, body])
 
     def report() -> None:
-        kinds = list(processor.engine.roster.kinds)
+        kinds = list(processor.engine.registry.kinds)
         say(b"tally", encode(Report(kinds, processor.versions, dict(processor.tally()), processor.is_busy)))
 
     waiter, log = Waiter(), json_logger().bind(shard=orders.shard + 1)
@@ -108,7 +108,7 @@ def _serve(stack: ExitStack, orders: Orders, link: zmq.Socket) -> None:
         heard = time.monotonic()
         if verb == b"rows":
             processor.process(decode_batch(body))
-            rows = tally("observations", processor.engine.observations)  # so that a kill loses no count
+            rows = tally("observations", processor.engine.counts.observations)  # so that a kill loses no count
             say(b"done", encode(Report([], [], rows, processor.is_busy)))
         elif verb == b"ask":
             say(b"answer", encode(processor.answer(decode(body))))

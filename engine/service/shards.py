@@ -26,8 +26,8 @@ from nctr.engine.service import cluster
 from nctr.engine.service.backlog import Backlog, Waiting
 from nctr.engine.service.logs import Log
 from nctr.engine.service.metrics import METRICS, Tally, added
+from nctr.engine.service.queues import Queues
 from nctr.engine.service.shard import Hello, Orders, Report, launch
-from nctr.engine.service.single import Queues
 from nctr.engine.sharding import shard_of, split
 
 IN_FLIGHT = 3  # batches to one shard; the rest wait here, where they can be shed
@@ -108,9 +108,9 @@ class Shards:
     def quiet_s(self) -> float:
         return time.monotonic() - min(shard.heard for shard in self._shards)
 
-    def put(self, batch: Batch, arrived: float, size: int, patient: bool) -> None:
+    def put(self, batch: Batch, arrived: float, size: int, backpressured: bool) -> None:
         for shard, part in zip(self._shards, split(batch, len(self._shards))):
-            shard.backlog.put(part, arrived, 1 + size // len(self._shards), patient)
+            shard.backlog.put(part, arrived, 1 + size // len(self._shards), backpressured)
 
     def work(self) -> bool:
         for _ in range(16 * len(self._shards)):

@@ -1,73 +1,21 @@
-"""The service's engine in the service's own process, and what that has in common with shards."""
+"""The service's engine in the service's own process."""
 
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from nctr.engine.block import CLOCK, Batch
+from nctr.engine.block import Batch
 from nctr.engine.config import Config
-from nctr.engine.service.backlog import Backlog, Waiting
-from nctr.engine.service.logs import BoundedLog, Log
-from nctr.engine.service.metrics import Histogram, Tally, added
+from nctr.engine.service.logs import Log
+from nctr.engine.service.metrics import Tally
 from nctr.engine.service.processor import Processor
+from nctr.engine.service.queues import Queues
 from nctr.engine.sharding import WHOLE
 
 WORK_S = 0.01  # the longest that processing may keep the loop from reading
-
-
-class Queues:
-    """A backlog for each engine, and how long rows take."""
-
-    def __init__(self, config: Config, engines: int, log: Log) -> None:
-        warnings = BoundedLog(log)
-        self.backlogs = [
-            Backlog(config.service, lambda source: warnings.warn("rows shed", source, "overload"), 1 / engines)
-            for _ in range(engines)
-        ]
-        self._queue_s, self._latency_s = Histogram("stage_seconds", "queue"), Histogram("latency_seconds")
-
-    def done(self, waiting: Waiting, started: float, now: float) -> None:
-        rows = sum(len(block) for block in waiting.batch.blocks if block.kind != CLOCK)
-        self._queue_s.observe(started - waiting.arrived, rows)
-        self._latency_s.observe(now - waiting.arrived, rows)
-
-    def tally(self) -> Tally:
-        found: Tally = added(self._queue_s.tally(), self._latency_s.tally())
-        for backlog in self.backlogs:
-            for kind, rows in backlog.shed.items():
-                found["observations", kind, "shed"] += rows
-            found["queued_bytes",] += backlog.bytes
-        return found
-
-
-class Engines(Protocol):
-    """What the loop needs of whatever holds the tracks. Only the loop's thread calls these."""
-
-    queues: Queues
-
-    @property
-    def kinds(self) -> Sequence[str]: ...
-    @property
-    def versions(self) -> list[str]: ...
-    @property
-    def quiet_s(self) -> float:
-        """The longest that any engine has not been heard from."""
-
-    def put(self, batch: Batch, arrived: float, size: int, patient: bool) -> None: ...
-    def work(self) -> bool:
-        """Returns whether more could be done at once."""
-
-    def tick(self, now: float) -> None: ...
-    def reload(self) -> None: ...
-    def ask(self, track: str | None) -> Future[list[Any]]:
-        """The engines' `Processor.answer`."""
-
-    def tally(self) -> Tally: ...
-    def finish(self) -> None:
-        """Apply all that is queued, and end every track."""
 
 
 class Single:
@@ -83,14 +31,14 @@ class Single:
 
     @property
     def kinds(self) -> Sequence[str]:
-        return self._processor.engine.roster.kinds
+        return self._processor.engine.registry.kinds
 
     @property
     def versions(self) -> list[str]:
         return self._processor.versions
 
-    def put(self, batch: Batch, arrived: float, size: int, patient: bool) -> None:
-        self._backlog.put(batch, arrived, size, patient)
+    def put(self, batch: Batch, arrived: float, size: int, backpressured: bool) -> None:
+        self._backlog.put(batch, arrived, size, backpressured)
 
     def work(self) -> bool:
         start = now = time.monotonic()

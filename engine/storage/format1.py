@@ -1,6 +1,6 @@
-"""Reads the state in recordings and snapshots of format 1.
+"""Reads what differs in recordings and snapshots of format 1: the state, and the engine's own blocks.
 
-That format held the engine's own arrays, with their free slots and linked lists. Only the live tracks are taken
+Its state held the engine's own arrays, with their free slots and linked lists. Only the live tracks are taken
 from them, and each link is checked as it is followed.
 """
 
@@ -9,8 +9,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from nctr.engine.block import Stream
+from nctr.engine.block import END, Block, Stream
+from nctr.engine.bundle import Trust
 from nctr.engine.errors import NctrError
+from nctr.engine.own_blocks import Ends, Finished, Provenance, Ticks
+from nctr.engine.recognizers import IDENTITY
 from nctr.engine.storage.snapshot import Columns, Frame, Snapshot
 from nctr.engine.wire import DECODE_ERRORS, Array
 
@@ -46,6 +49,25 @@ class _State(msgspec.Struct, forbid_unknown_fields=True):
     trees: dict[str, dict[str, list[str]]]
     table: _Stored
     fusions: dict[str, _Stored]
+
+
+class _LaneMeta(msgspec.Struct):
+    kind: str
+    band: str
+    classes: tuple[str, ...]
+    trust: tuple[float, float, bool, str]
+
+
+def block(stored: Block) -> Block:
+    """The engine's own blocks had the kinds `lane` and `clock`, and its ends had no source."""
+    if stored.kind == "lane":
+        meta = stored.read_meta(_LaneMeta)
+        trust = msgspec.convert(dict(zip(Trust.__struct_fields__, meta.trust)), Trust)
+        provenance = Provenance(meta.band, IDENTITY, meta.classes, trust)
+        return Finished(meta.kind, stored.source, stored.track, stored.t, stored.columns, provenance)
+    if stored.kind == "clock":
+        return Ticks(stored.source, stored.t)
+    return Ends(stored.track) if stored.kind == END and not stored.source else stored
 
 
 def snapshot(data: bytes) -> Snapshot:

@@ -6,8 +6,8 @@ import zmq
 
 from nctr import NctrError, Sensor, Subscriber
 from nctr.engine import sockets, wire
-from nctr.engine.block import KINDS
 from nctr.engine.intake import Intake
+from support import KINDS
 
 
 @pytest.fixture

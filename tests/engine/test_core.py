@@ -9,6 +9,7 @@ from nctr import Block, Engine
 from nctr.adapters.rows import Row, batch_of
 from nctr.engine.bundle import Bundle
 from nctr.engine.limits import MAX_CHANNELS, MAX_STREAMS
+from nctr.tools.simulators.scene import SITE, scene
 from support import HRRP, profiles, report
 
 BUNDLE = Bundle.read(HRRP)
@@ -35,7 +36,11 @@ def test_duplicate_and_late_rows_are_counted_and_give_no_result():
     engine = engine_for()
     rows = run(engine, *(report("1", t, a=0.5) for t in (5, 5, 4, 6)), report("1", 4, "other", a=0.5))
     assert [row["t"] for row in rows] == [5, 6, 4]
-    assert +engine.observations == {("evidence", "processed"): 3, ("evidence", "duplicate"): 1, ("evidence", "late"): 1}
+    assert +engine.counts.observations == {
+        ("evidence", "processed"): 3,
+        ("evidence", "duplicate"): 1,
+        ("evidence", "late"): 1,
+    }
 
 
 def test_a_number_and_its_text_are_one_track():
@@ -76,7 +81,7 @@ def test_one_wild_time_or_one_wrong_clock_ends_no_other_track():
 def test_a_full_table_ends_the_track_that_has_been_quiet_longest():
     engine = engine_for(max_tracks=2)
     assert ended(run(engine, *(report(track, t, a=0.9) for t, track in enumerate("1213")))) == ["2"]
-    assert engine.table.count("evicted") == 1
+    assert engine.count("evicted") == 1
 
 
 def test_dead_ids_and_sources_leave_nothing_behind():
@@ -87,7 +92,7 @@ def test_dead_ids_and_sources_leave_nothing_behind():
             Row("end", "tracker", str(number), 0),
         ]))  # fmt: skip
         assert not results.rejected
-    assert (len(engine.table.slots), len(engine.table.channels) < 10, len(engine.table.streams) < 600) == (
+    assert (len(engine._table.slots), len(engine._table.channels) < 10, len(engine._table.streams) < 600) == (
         0,
         True,
         True,
@@ -97,9 +102,10 @@ def test_dead_ids_and_sources_leave_nothing_behind():
 def test_a_track_has_a_bounded_number_of_channels():
     engine = engine_for()
     run(engine, *(report("1", 0, f"s{number}", a=0.1) for number in range(MAX_CHANNELS + 1)))
-    assert engine.rejections == {("evidence", "limit"): 1}
+    assert engine.counts.rejections == {("evidence", "limit"): 1}
 
 
+@pytest.mark.bounds
 @given(st.integers(0, 10**6))
 def test_results_do_not_depend_on_how_rows_are_batched(seed):
     rng = np.random.default_rng(seed)
@@ -115,7 +121,7 @@ def test_results_do_not_depend_on_how_rows_are_batched(seed):
     outcomes = []
     for starts in ([0], range(80), [0, *sorted(rng.integers(80, size=5))]):
         engine = Engine(BUNDLE, {"tracks": {"time_to_live_s": 12, "max_tracks": 4}}, explain_finals=True)
-        outcomes.append((run(engine, *batch_of(rows).cut(starts)) + list(engine.flush()), +engine.observations))
+        outcomes.append((run(engine, *batch_of(rows).cut(starts)) + list(engine.flush()), +engine.counts.observations))
     assert outcomes[0] == outcomes[1] == outcomes[2]
     assert sum(outcomes[0][1].values()) == 80
 
@@ -169,15 +175,35 @@ def test_what_does_not_fit_is_rejected_with_its_cause(block, reason, words):
     engine = Engine(BUNDLE)
     results = engine.process(block)
     ((_, _, found, message, rows),) = results.rejected
-    assert (found, rows, len(results), engine.table.count("live")) == (reason, len(block), 0, 0)
+    assert (found, rows, len(results), engine.count("live")) == (reason, len(block), 0, 0)
     assert words in message
 
 
 def test_the_first_model_that_fits_takes_the_rows_and_warming_up_changes_nothing(x):
     cold, warm = Engine(), Engine()
     warm.warm_up()
-    assert not warm.observations
+    assert not warm.counts.observations
     assert list(cold.process(profiles(x))) == list(warm.process(profiles(x)))
+
+
+def test_warming_up_between_real_rows_changes_no_result():
+    batch = scene(0).batch
+
+    def rows(warm):
+        engine, found = Engine(config={"site": SITE}), []
+        for piece in batch.cut(range(0, len(batch), 3000)):
+            found += engine.process(piece)
+            if warm:
+                engine.warm_up()
+        return found
+
+    assert rows(warm=True) == rows(warm=False)
+
+
+def test_ends_are_counted_whatever_their_source_is_called_and_the_engines_own_are_not():
+    engine = engine_for()
+    run(engine, report("1", 0, a=0.5), report("2", 0, a=0.5), Block("end", "", "1"), engine.ends())
+    assert +engine.counts.observations == {("evidence", "processed"): 2, ("end", "processed"): 1}
 
 
 def test_a_reload_keeps_tracks_and_a_new_class_inherits_its_parents_support():

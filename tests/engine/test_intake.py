@@ -1,4 +1,5 @@
 import itertools
+from unittest.mock import Mock
 
 import msgpack
 import numpy as np
@@ -7,9 +8,15 @@ import zmq
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nctr import Engine
-from nctr.engine.block import KINDS
+from nctr import Block, Engine
+from nctr.engine import intake as intake_module
+from nctr.engine import wire
+from nctr.engine.imaging.waveforms import Radar
 from nctr.engine.intake import Intake
+from nctr.engine.recognizers.kinematics import GEODETIC, LOCAL, OPTIONAL
+from nctr.engine.recording import decode_batch, encode_batch
+from nctr.engine.storage.snapshot import Snapshot
+from support import KINDS, report
 
 X = np.arange(8, dtype="<f4").reshape(2, 4)
 
@@ -82,6 +89,8 @@ def test_like_messages_are_joined_and_the_order_of_arrival_is_kept():
         (message(columns={"x": [[1, 2], [3]]}), "shape"),
         (message(columns={"x": ["a", "b"]}), "dtype"),
         (message(columns={"x": np.zeros((2,) + (1,) * 8).tolist()}), "shape"),
+        (message(columns={"x": array(X), "t": array(X)}), "shape"),
+        (message(columns={"x": array(X), "t": [True, False]}), "dtype"),
         (message(meta={"deep": [[[[[[[[1]]]]]]]]}), "limit"),
         (message(meta={"pad": "x" * 2**19}), "limit"),
     ],
@@ -140,6 +149,7 @@ def nearly_alike(draw):
     return [draw(st.sampled_from([b"hrrp/", b"hrrp/", b"end/"])), bytes(payload)]
 
 
+@pytest.mark.bounds
 @settings(max_examples=200)
 @given(st.lists(nearly_alike(), min_size=8, max_size=20))
 def test_messages_read_together_give_what_each_gives_alone(messages):
@@ -155,36 +165,80 @@ def test_a_column_named_twice_is_its_last_value_however_many_such_messages_come(
     assert np.array_equal(read(twice, twice)[1].blocks[0].columns["x"], np.vstack([X + 1, X + 1]))
 
 
+def test_an_unforeseen_error_in_decoding_costs_its_own_message(monkeypatch):
+    monkeypatch.setattr(intake_module, "numbers", Mock(side_effect=ZeroDivisionError))
+    intake, batch = read(message(), message(columns={"x": X.tolist()}), message())
+    assert (intake.rejected, len(batch)) == ({"unexpected": 1}, 4)
+
+
+WIRE_KEYS = ["v", "source", "seq", "rows_sent", "track", "t", "columns", "meta", "wait", "dtype", "shape", "data"]
+COLUMNS = [
+    "x",
+    "mass",
+    "look",
+    "fix",
+    "aspect_deg",
+    "range_start_m",
+    "depth_m",
+    "identity",
+    *GEODETIC,
+    *LOCAL,
+    *OPTIONAL,
+]
+META = ["classes", "cell_m", "scale", "band_um", "rate_hz", "wind_mps", "radar", "stretch", *Radar.__struct_fields__]
+NUMBERS = st.sampled_from([0, 1, -1, 0.5, 3, 100, 1e9, 1e10, 1e-30, 1e38, 1e308, -1e308, np.nan, np.inf])
 VALUES = st.recursive(
     st.none()
     | st.booleans()
     | st.integers(-(2**63), 2**64 - 1)
-    | st.floats()
+    | NUMBERS
     | st.text(max_size=5)
+    | st.sampled_from(["db", "bus", "lfm", msgpack.ExtType(1, b""), msgpack.Timestamp(2**62)])
     | st.binary(max_size=8),
-    lambda inner: (
-        st.lists(inner, max_size=3)
-        | st.dictionaries(st.sampled_from(["x", "mass", "classes", "cell_m", "dtype"]), inner)
-    ),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from([*WIRE_KEYS, "x", "mass"]), inner),
     max_leaves=8,
 )
-ENGINE = Engine()
+ENGINE = Engine(config={"site": [47, 8]})
+EXAMPLES = [model.recognizer.example() for model in ENGINE.models] + [report("1", 0, bus=0.5), Block("end", "", "1")]
 
 
-@settings(max_examples=400)
-@given(
-    st.sampled_from(KINDS),
-    st.dictionaries(st.sampled_from(["seq", "track", "t", "columns", "meta"]), VALUES, max_size=2),
-    st.data(),
-)
-def test_no_message_can_raise(kind, changes, data):
-    payload = bytearray(message(**changes))
-    for _ in range(data.draw(st.integers(0, 2))):
-        payload[data.draw(st.integers(0, len(payload) - 1))] = data.draw(st.integers(0, 255))
-    intake, batch = read(*[[f"{kind}/".encode(), bytes(payload)]] * 2)
-    assert not (len(batch) and intake.rejected)
-    results = ENGINE.process(batch)
+@st.composite
+def columns_of(draw, rows):
+    shape = draw(st.sampled_from([(), (), (1,), (2,), (9,), (256,), (16, 2), (2, 2, 2)]))
+    dtype = draw(st.sampled_from(["<f8", "<f4", ">f4", "<f2", "<c8", "<i2", "|u1", "|b1"]))
+    with np.errstate(all="ignore"):
+        return array(np.resize(draw(st.lists(NUMBERS, min_size=1, max_size=3)), (rows, *shape)).astype(dtype))
+
+
+@st.composite
+def nearly_right(draw):
+    """A message that a recognizer would take, with a few things changed."""
+    block = draw(st.sampled_from(EXAMPLES))
+    block = Block(block.kind, "radar", draw(st.sampled_from("12")), block.t + draw(NUMBERS), block.columns, block.meta)
+    fields = {"v": 1} | msgpack.unpackb(wire.encode(wire.block_fields(block)))
+    names = st.sampled_from(WIRE_KEYS) | st.sampled_from(COLUMNS)
+    fields["columns"] |= draw(st.dictionaries(names, columns_of(len(block)), max_size=2))
+    fields["meta"] |= draw(st.dictionaries(st.sampled_from(META + WIRE_KEYS), NUMBERS | VALUES, max_size=2))
+    if draw(st.integers(0, 3)) == 3:
+        fields[draw(st.sampled_from(WIRE_KEYS))] = draw(VALUES)
+    payload = bytearray(msgpack.packb(fields))
+    if draw(st.integers(0, 3)) == 3:
+        payload[draw(st.integers(0, len(payload) - 1))] = draw(st.integers(0, 255))
+    return [wire.topic(draw(st.sampled_from([block.kind] * 20 + list(KINDS)))), bytes(payload)]
+
+
+@pytest.mark.bounds
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@settings(max_examples=600)
+@given(st.lists(nearly_right(), min_size=1, max_size=3))
+def test_no_message_can_raise_or_make_a_recognizer_fail(messages):
+    intake, batch = read(*messages * 2)
+    counted = ENGINE.counts.observations.total()
+    results = ENGINE.process(decode_batch(encode_batch(batch)))  # as a shard or a replay would get it
+    assert ("unexpected" in intake.rejected, results.faults) == (False, [])
+    assert ENGINE.counts.observations.total() == counted + len(batch)
     assert np.isfinite(results.probability).all()
+    assert sorted(Snapshot.decode(ENGINE.snapshot().encode()).ids) == ENGINE.ends().track
 
 
 def test_a_large_message_must_have_arrays_and_not_lists():

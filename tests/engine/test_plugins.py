@@ -1,48 +1,19 @@
 """A recognizer from another package: slow work in its lane, and echoes that are not counted twice."""
 
-import json
-import shutil
-import textwrap
-
 import numpy as np
 import pytest
 
 from nctr import Block, Engine, Sensor, Subscriber
 from nctr.tools.local import wait_for
-from support import HRRP, finals, json_rows, profiles, receive_until
-
-PLUGIN = """
-    import os, time
-    import numpy as np
-    from nctr.engine.recognizers import Job
-    from nctr.engine.recognizers.hrrp import HrrpRecognizer
-
-    class Slow(HrrpRecognizer):
-        kind, slow = "slow", True
-
-        def observe(self, block, channel, fresh):
-            def work(row):
-                while block.track[row] == "held" and not os.path.exists(os.environ["GO_AHEAD"]):
-                    time.sleep(0.01)
-                return HrrpRecognizer.observe(self, block.take(slice(row, row + 1)), channel, fresh).scores
-
-            return [Job(row, lambda row=row: work(row)) for row in range(len(block))]
-"""
+from support import HRRP, bundle_for, finals, json_rows, profiles, receive_until
 
 
 @pytest.fixture
-def slow(tmp_path, monkeypatch):
+def slow(plug_in, tmp_path, monkeypatch):
     """A bundle for a recognizer that is installed through its entry point."""
-    (tmp_path / "their_package.py").write_text(textwrap.dedent(PLUGIN))
-    (info := tmp_path / "their_package-1.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: their-package\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[nctr.recognizers]\nslow = their_package:Slow\n")
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    plug_in("slow", slow="Slow")
     monkeypatch.setenv("GO_AHEAD", str(tmp_path / "go"))
-    manifest = shutil.copytree(HRRP, tmp_path / "slow") / "model.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"recognizer": "slow"}))
-    return manifest.parent
+    return bundle_for("slow", tmp_path)
 
 
 def test_evidence_from_the_same_echoes_is_not_combined_as_independent(slow, simulated):

@@ -66,7 +66,7 @@ def _feed(tracks: int) -> tuple[Callable[[], object], int]:
     tracemalloc.start()
     for _ in ids:
         feed()
-    size = tracemalloc.get_traced_memory()[0] + sum(map(sys.getsizeof, engine.table.slots))
+    size = tracemalloc.get_traced_memory()[0] + sum(map(sys.getsizeof, engine.ends().track))
     tracemalloc.stop()
     ids[:] = np.random.default_rng(1).permutation(np.ravel(ids)).reshape(len(ids), ROWS).tolist()
     turns = itertools.cycle(ids)

@@ -36,7 +36,7 @@ def run(folder: Path, scale: float) -> Iterator[Figures]:
         bundle = trained(name, learn, aspect)
         rows.append([name, round(time.process_time() - start), *_scores([evaluate(bundle, test)])])
     test.block.track = [f"test-{track}" for track in test.block.track]
-    whole = DataSet.joined([learn, test])
+    whole = DataSet.concatenate([learn, test])
     block, label = whole.block, labels_of(whole)
     fold = folds_by_track(block.track, label, FOLDS, np.random.default_rng(0), block.columns.get("aspect_deg"))
     parts = [(whole.take(np.flatnonzero(fold != n)), whole.take(np.flatnonzero(fold == n))) for n in np.unique(fold)]

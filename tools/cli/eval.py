@@ -38,7 +38,7 @@ def command(
     from nctr.adapters.files.outputs import require_suffix
     from nctr.engine.bundle import Bundle
     from nctr.engine.config import Config
-    from nctr.engine.recognizers import recognizer_class
+    from nctr.engine.recognizers.installed import declaration
     from nctr.tools.evaluation import evaluate
     from nctr.tools.report import write_report
     from nctr.tools.report.history import History
@@ -46,7 +46,7 @@ def command(
     if page:
         require_suffix(page, ".html")
     loaded = Bundle.read(bundle)
-    read = dataclasses.replace(read, model_kind=recognizer_class(loaded.manifest.recognizer).kind)
+    read = dataclasses.replace(read, model_kind=declaration(loaded.manifest.recognizer).topic.name)
     config = replace(config or Config(), **({"site": site} if site else {}))
     given, history = read_data_set(data, read), History(config.site)
     report = evaluate(loaded, given, config, history.add if page else None)

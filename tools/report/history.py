@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nctr.engine.block import CLOCK, END, LANE, Batch, Block
+from nctr.engine.block import END, Batch, Block
 from nctr.engine.results import Results
 from nctr.tools.report.observations import VIEWS, Thinned, View
 
@@ -82,7 +82,7 @@ class History:
 
     def _observe(self, block: Block, row: int) -> None:
         name = block.track[row]
-        if block.kind in (END, LANE, CLOCK) or (name not in self._open and len(self.lives) >= MAX_TRACKS):
+        if block.kind == END or not block.is_sent or (name not in self._open and len(self.lives) >= MAX_TRACKS):
             return
         if name not in self._open:
             self.lives.append(self._open.setdefault(name, Life(name)))
@@ -100,7 +100,7 @@ class History:
         t, figures = float(results.t[number]), (results.belief, results.plausibility, results.conflict)
         state = results.label[number], results.intent[number], *(float(one[number]) for one in figures)
         life.states.add((t, *state, results.probability[number].tolist(), results.classes))
-        if results.origin.informs[number]:
+        if results.origin.has_evidence[number]:
             mass = results.origin.mass[results.origin.row[number]]
             best = int(mass.argmax())
             life.said.setdefault(channel, Thinned(MAX_POINTS // 2)).add((t, nodes[best], round(float(mass[best]), 2)))
@@ -109,4 +109,4 @@ class History:
 def _channel(block: Block) -> str:
     band = block.meta.get("band_um")
     in_band = f" {band[0]}\N{EN DASH}{band[1]} µm" if isinstance(band, list | tuple) and len(band) == 2 else ""
-    return f"{block.source} · {block.meta['kind'] if block.kind == LANE else block.kind}{in_band}"
+    return f"{block.source} · {block.kind}{in_band}"

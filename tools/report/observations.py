@@ -112,7 +112,7 @@ class IsarImage:
         from nctr.engine.recognizers.isar import accept
 
         with contextlib.suppress(NctrError):
-            block, faults, *_ = accept(DataSet.joined(self._rows).block)
+            block, faults, *_ = accept(DataSet.concatenate(self._rows).block)
             if "radar" in block.meta and len(block) >= MIN_BURSTS and not any(rows.any() for rows, _ in faults):
                 dwell = Dwell.of(block)
                 if focused := dwell.focus():

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from nctr.engine import admission
 from nctr.engine.block import Stream
 from nctr.engine.bundle import Calibration
-from nctr.engine.channels import WEIGHING
+from nctr.engine.channels import DISCOUNT
 from nctr.engine.config import Config
 from nctr.engine.fusion import Fusion
 from nctr.engine.masses import MassFunction, Scores
@@ -159,7 +159,7 @@ class _Tracks:
         config = Config()
         table = TrackTable(config.tracks)
         self._scores, self._rows = held_out.scores, np.zeros(len(order), admission.ROW)
-        self._rows["t"], self._rows["informs"], self._rows["speaks"] = held_out.t, True, True
+        self._rows["t"], self._rows["has_evidence"], self._rows["answered"] = held_out.t, True, True
         table.address(self._rows, held_out.track, Stream("", ""))
         if held_out.channel is not None:
             self._rows["stream"] = held_out.channel
@@ -169,8 +169,8 @@ class _Tracks:
         self._right = tree.leaves_under(held_out.label)
 
     def log_loss(self, masses: MassFunction, calibration: Calibration) -> float:
-        weighing = (calibration.reliability, calibration.correlation, self._half_life_s, 0, False)
-        results = self._fusion.apply(self._events, self._rows, np.array([weighing], WEIGHING), masses(self._scores))
+        discount = (calibration.reliability, calibration.correlation, self._half_life_s, 0, False)
+        results = self._fusion.apply(self._events, self._rows, np.array([discount], DISCOUNT), masses(self._scores))
         assert results.origin is not None
         observed = ~results.final
         right = self._right[results.origin.row[observed]]

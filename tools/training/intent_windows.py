@@ -61,7 +61,8 @@ def windows_of(
     if not optional:
         columns = {name: x for name, x in block.columns.items() if name in kinematics.GEODETIC | kinematics.LOCAL}
         block = Block(block.kind, block.source, block.track, block.t, columns)
-    accepted = intent.accept(block, site)
+    accepted = kinematics.accept(block, site)
+    intent.require_site(accepted.block)
     good = np.isfinite(block.t)
     for mask, fault in accepted.faults:
         warn(f"{np.count_nonzero(mask):,} rows are left out: {fault}")

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from nctr import NctrError
 from nctr.adapters.files.inputs import read_batches, read_data_set
 from nctr.adapters.files.options import ReadOptions
-from nctr.adapters.files.ordering import joined, row_times
+from nctr.adapters.files.ordering import chain, row_times
 from nctr.tools.simulators.feed_files import FILES
 from support import public_data
 
@@ -104,7 +104,7 @@ def test_sigmf_audio_is_refused_as_pulses(refused, tmp_path):
 def test_files_merge_by_time_stably(tmp_path):
     for name, t in (("a", [3, 1, 2, 1]), ("b", [0, 1, 9, 2])):
         np.savez(tmp_path / name, x=X, t=t, track=[f"{name}{row}" for row in range(4)])
-    batch = joined(read_batches([tmp_path / "a.npz", tmp_path / "b.npz"], ReadOptions("hrrp")))
+    batch = chain(read_batches([tmp_path / "a.npz", tmp_path / "b.npz"], ReadOptions("hrrp")))
     tracks = np.concatenate([block.track for block in batch.blocks])[batch.sequence()]
     assert (tracks.tolist(), row_times(batch).tolist()) == (
         ["b0", "a1", "a3", "b1", "a2", "b3", "a0", "b2"],

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nctr import Block
-from nctr.adapters.files.ordering import gathered, joined
+from nctr.adapters.files.ordering import chain, coalesce
 from nctr.engine.block import Batch
 
 
@@ -21,5 +21,5 @@ def test_gathering_batches_keeps_every_row_in_its_place(seed):
 
     batches = [Batch([block() for _ in range(rng.integers(1, 4))]) for _ in range(20)]
     batches = [Batch(batch.blocks, rng.permutation(batch.block_numbers())) for batch in batches]
-    assert rows_of(gathered(batches)) == rows_of(joined(batches))
-    assert len(gathered(batches).blocks) < 20
+    assert rows_of(coalesce(batches)) == rows_of(chain(batches))
+    assert len(coalesce(batches).blocks) < 20

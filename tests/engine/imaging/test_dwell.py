@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from isar_support import BANDWIDTH_HZ, CELL_M, F0_HZ, LIGHT_MPS, META, echoes, entropy_of
 
+from isar_support import BANDWIDTH_HZ, CELL_M, F0_HZ, LIGHT_MPS, META, echoes, entropy_of
 from nctr.engine.errors import Rejected
 from nctr.engine.imaging.chip import chip
 from nctr.engine.imaging.dwell import Dwell

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from isar_support import BANDWIDTH_HZ, F0_HZ, disturbed, echoes, entropy_of, noise, public_record
 
+from isar_support import BANDWIDTH_HZ, F0_HZ, disturbed, echoes, entropy_of, noise, public_record
 from nctr.engine.imaging.alignment import walks
 from nctr.engine.imaging.chip import SIZE, chip
 from nctr.engine.imaging.focus import focus

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from kinematics_support import CHAFF, INTENT, by_time, in_pieces, straight
 
+from kinematics_support import CHAFF, INTENT, by_time, in_pieces, straight
 from nctr import Engine
 from nctr.engine.bundle import Bundle
 from nctr.engine.errors import NctrError

@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from kinematics_support import CHAFF, INTENT, by_time
 
+from kinematics_support import CHAFF, INTENT, by_time
 from nctr import Block, Engine
 from nctr.adapters.files.inputs import read_data_set
 from nctr.adapters.files.options import ReadOptions

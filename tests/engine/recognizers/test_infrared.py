@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from infrared_support import IR, WIDE, runs, series, shipped, three_classes, tracks, two_classes
 
+from infrared_support import IR, WIDE, runs, series, shipped, three_classes, tracks, two_classes
 from nctr import Block, Engine, Sensor, Subscriber
 from nctr.adapters.files.datasets import data_set_batch
 from nctr.adapters.files.ordering import in_time_order

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from infrared_support import series
 
+from infrared_support import series
 from nctr.engine.recognizers import ir_windows
 from nctr.engine.recognizers.ir_features import NAMES, describe
 from nctr.engine.recognizers.ir_patterns import PATTERNS, pattern_features

@@ -3,8 +3,8 @@ import dataclasses
 import msgspec
 import numpy as np
 import pytest
-from kinematics_support import CHAFF, INTENT, SITE, by_time, in_pieces, straight
 
+from kinematics_support import CHAFF, INTENT, SITE, by_time, in_pieces, straight
 from nctr import Block, Engine
 from nctr.engine.bundle import Bundle
 from nctr.tools.evaluation import evaluate

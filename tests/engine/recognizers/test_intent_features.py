@@ -1,8 +1,8 @@
 import numpy as np
 import pymap3d
 import pytest
-from kinematics_support import SITE, straight
 
+from kinematics_support import SITE, straight
 from nctr import Block
 from nctr.engine.recognizers import kinematics
 from nctr.engine.recognizers.intent_features import FEATURES, FRAMES, Windows

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from isar_support import ISAR, META, echoes, noise, public_record
 
+from isar_support import ISAR, META, echoes, noise, public_record
 from nctr import Block, Engine
 from nctr.engine.imaging.waveforms import Radar
 from nctr.engine.recognizers.dwells import DwellBuffers
@@ -78,13 +78,12 @@ def test_results_do_not_depend_on_how_rows_are_cut():
     assert results(37) == whole
 
 
-def test_imaging_waits_for_the_lane_and_owns_its_data(engine):
-    block, jobs = track_of("b737", dwells=2), []
+def test_imaging_waits_for_the_lane_and_owns_its_data():
+    block, engine = track_of("b737", dwells=2), Engine(ISAR, defer_jobs=True)
     in_line = list(Engine([ISAR]).process(block))
-    engine.lane = lambda track, source, t, job: jobs.append(job)
-    assert len(engine.process(block)) == 0
+    assert len(results := engine.process(block)) == 0
     block.columns["x"][:] = 0
-    assert [row for job in jobs for row in engine.process(job())] == in_line
+    assert [row for job in results.jobs for row in engine.process(job.run())] == in_line
 
 
 def test_a_bad_burst_is_counted_and_the_dwell_survives(engine):

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from isar_support import CELL_M, ISAR, META, echoes
 
+from isar_support import CELL_M, ISAR, META, echoes
 from nctr import Block, Engine
 from nctr.engine.imaging.dwell import Dwell
 from nctr.engine.imaging.quality import entropy

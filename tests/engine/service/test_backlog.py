@@ -16,19 +16,19 @@ def rows(source, count, kind="hrrp"):
     return Block(kind, source, ["1"] * count, 0)
 
 
-def played(rates, seconds, patient=(), size=1000):
+def played(rates, seconds, backpressured=(), size=1000):
     """Rows done by source, their ages, and the backlog, for an engine with a fixed capacity on a made-up clock."""
     backlog, done, ages, free_at = Backlog(ServiceConfig(), lambda source: None), Counter(), [], 0.0
     for now in np.arange(0, seconds + 5, STEP_S):
         for waits in (False, True):
-            due = [rows(one, round(rate * STEP_S)) for one, rate in rates.items() if (one in patient) == waits]
+            due = [rows(one, round(rate * STEP_S)) for one, rate in rates.items() if (one in backpressured) == waits]
             if due and now < seconds:
                 backlog.put(Batch(due), now, size, waits)
         while free_at < now + STEP_S and (waiting := backlog.pop(max(now, free_at))):
             free_at = max(now, free_at) + len(waiting.batch) / CAPACITY
             for block in waiting.batch.blocks:
                 done[block.source] += len(block)
-                ages += [free_at - waiting.arrived] * (block.source not in patient)
+                ages += [free_at - waiting.arrived] * (block.source not in backpressured)
     return done, np.array(ages), backlog
 
 
@@ -56,7 +56,7 @@ def test_equal_sources_lose_alike():
 
 
 def test_patient_rows_are_never_too_old_and_do_not_delay_live_ones():
-    done, ages, backlog = played({"file": 3 * CAPACITY, "radar": 1000}, 1.5, patient=["file"])
+    done, ages, backlog = played({"file": 3 * CAPACITY, "radar": 1000}, 1.5, backpressured=["file"])
     assert (done, backlog.shed) == ({"file": 4.5 * CAPACITY, "radar": 1500}, {})
     assert ages.max() < 0.1
 

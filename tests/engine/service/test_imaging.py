@@ -5,8 +5,8 @@ import signal
 
 import psutil
 import pytest
-from isar_support import ISAR
 
+from isar_support import ISAR
 from nctr import Block, Engine, Sensor, Subscriber
 from nctr.engine.block import Batch
 from nctr.tools.simulators.isar_pulses import paper_radar_tracks
@@ -20,11 +20,10 @@ def dwell():
 
 
 def test_a_late_image_takes_no_track_back_in_time(dwell):
-    in_line, late, jobs = Engine(ISAR), Engine(ISAR), []
-    late.lane = lambda *job: jobs.append(job[-1])
+    in_line, late = Engine(ISAR), Engine(ISAR, defer_jobs=True)
     for engine in (in_line, late):
-        engine.process(Batch([dwell("1"), *(report("1", t, airliner=0.99) for t in range(4, 40))]))
-    assert max(late.process(Batch([job() for job in jobs])).t) < 4
+        jobs = engine.process(Batch([dwell("1"), *(report("1", t, airliner=0.99) for t in range(4, 40))])).jobs
+    assert max(late.process(Batch([job.run() for job in jobs])).t) < 4
     assert list(late.flush()) == list(in_line.flush())
 
 

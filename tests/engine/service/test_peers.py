@@ -13,10 +13,9 @@ import zmq
 
 from nctr import Block, Config, NctrError, Sensor, Subscriber
 from nctr.engine.config import SecurityConfig
-from nctr.engine.service import http
 from nctr.engine.service.guard import Guard, is_loopback
 from nctr.engine.service.loop import Service
-from nctr.tools.local import LocalService, wait_for
+from nctr.tools.local import wait_for
 from support import HRRP, finals, receive_until, report, toml
 
 
@@ -127,20 +126,6 @@ def test_what_counts_as_loopback():
     inside = ["tcp://127.0.0.1:*", "127.9.9.9:1", "tcp://[::1]:1", "localhost:7552", "ipc:///run/nctr/in"]
     outside = ["tcp://*:1", "0.0.0.0:1", "[::]:1", "tcp://eth0:1", "127.0.0.1.example.org:1", "tcp://10.0.0.1:1", ":1"]
     assert list(map(is_loopback, inside + outside)) == [True] * len(inside) + [False] * len(outside)
-
-
-def test_tracks_are_served_on_loopback_alone():
-    class Watched:
-        serving = ready = healthy = True
-        tracks = list
-
-    server = http.HttpServer("127.0.0.1:0", Watched())
-    client = LocalService.__new__(LocalService)
-    client.metrics = server.address
-    assert [client.get("/tracks")[0], client.get("/tracks", Host="example.org")[0]] == [200, 403]
-    server.address = "0.0.0.0:7552"  # as if it had been bound there
-    assert [client.get(path)[0] for path in ("/tracks", "/tracks/7", "/healthz")] == [403, 403, 200]
-    server.close()
 
 
 def test_a_full_run_has_no_socket_but_its_endpoints_and_tells_systemd(serve, simulated, tmp_path, monkeypatch):

@@ -63,6 +63,7 @@ def test_a_snapshot_is_as_small_after_many_tracks_have_come_and_gone():
     assert len(busy.snapshot().encode()) == len(quiet.snapshot().encode()) < 2000
 
 
+@pytest.mark.bounds
 @given(st.integers(0, 10**6), st.integers(0, 80))
 def test_a_restored_engine_goes_on_exactly_as_the_first(seed, cut):
     blocks, first, second = list(stream(seed)), Engine([], CONFIG, explain_finals=True), Engine([], CONFIG)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from infrared_support import PAPER
 
+from infrared_support import PAPER
 from nctr.tools.bench import ir, ir_bands
 
 

@@ -1,6 +1,6 @@
 import numpy as np
-from isar_support import disturbed, echoes, entropy_of
 
+from isar_support import disturbed, echoes, entropy_of
 from nctr.tools.bench import isar
 
 

@@ -3,8 +3,8 @@ import itertools
 import matplotlib.image
 import numpy as np
 import pytest
-from kinematics_support import CHAFF, INTENT
 
+from kinematics_support import CHAFF, INTENT
 from nctr.engine.bundle import Bundle
 from support import json_rows
 

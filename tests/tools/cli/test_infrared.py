@@ -2,8 +2,8 @@ import json
 
 import numpy as np
 import pytest
-from infrared_support import two_classes
 
+from infrared_support import two_classes
 from nctr.tools.training.bundling import write_bundle
 from support import HRRP, json_rows, public_data
 

@@ -2,8 +2,8 @@ import json
 
 import numpy as np
 import pytest
-from kinematics_support import CHAFF, INTENT, SITE, straight
 
+from kinematics_support import CHAFF, INTENT, SITE, straight
 from nctr.engine.bundle import Bundle
 from support import json_rows
 

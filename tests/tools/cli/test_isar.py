@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 import scipy.io
-from isar_support import ISAR, META, disturbed, echoes, entropy_of, noise
 from matplotlib.image import imread
 
+from isar_support import ISAR, META, disturbed, echoes, entropy_of, noise
 from nctr.engine.bundle import Bundle
 from support import json_rows, public_data
 

@@ -2,8 +2,8 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from isar_support import LIGHT_MPS
 
+from isar_support import LIGHT_MPS
 from nctr.engine.errors import NctrError
 from nctr.engine.imaging.phasors import centred_axis
 from nctr.tools.simulators.aircraft import nominal_airframe, towards_radar

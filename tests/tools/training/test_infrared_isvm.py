@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from infrared_support import PAPER, WIDE, three_classes, tracks, two_classes
 from scipy.special import expit
 from sklearn.svm import OneClassSVM
 
+from infrared_support import PAPER, WIDE, three_classes, tracks, two_classes
 from nctr.adapters.files.datasets import DataSet
 from nctr.engine.model import Model
 from nctr.tools.bench import ir_updates
