@@ -12,8 +12,8 @@ from nctr.adapters.files.options import ReadOptions
 from nctr.adapters.files.outputs import require_other_file, require_suffix, write_data_set
 from nctr.engine.block import END, Batch
 from nctr.engine.config import Config
-from nctr.engine.files import whole_file
-from nctr.engine.recording import Recorder, Setup
+from nctr.engine.storage.atomic import whole_file
+from nctr.engine.storage.recording import Recorder, Setup
 
 
 def convert(inputs: Sequence[Input], out: Path, options: ReadOptions) -> int:

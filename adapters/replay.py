@@ -16,11 +16,11 @@ from nctr.engine.block import Batch
 from nctr.engine.config import Config
 from nctr.engine.core import Engine
 from nctr.engine.own_blocks import Ends
-from nctr.engine.recording import Record, Setup, read_recording
 from nctr.engine.results import Results
-from nctr.engine.sharding import WHOLE, Share
+from nctr.engine.storage.recording import Record, Setup, read_recording
 from nctr.engine.storage.regrouping import only
 from nctr.engine.storage.snapshot import Snapshot
+from nctr.engine.tracks.sharding import WHOLE, Share
 
 
 class Summary(NamedTuple):

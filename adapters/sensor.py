@@ -9,11 +9,11 @@ from typing import Any, Self
 
 import zmq
 
-from nctr.engine import sockets, wire
 from nctr.engine.block import END, Block
 from nctr.engine.config import ServiceConfig
 from nctr.engine.errors import NctrError
 from nctr.engine.limits import MAX_NAME
+from nctr.engine.transport import sockets, wire
 
 LOOK_S = 0.001  # between two looks at what the engine has said
 BACKPRESSURED_QUEUE = 64  # messages

@@ -10,9 +10,9 @@ from typing import Any, Self
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
-from nctr.engine import sockets, wire
 from nctr.engine.config import ServiceConfig
 from nctr.engine.results import Results
+from nctr.engine.transport import sockets, wire
 
 HELLO_MS = 2000  # a relay may never answer
 REDIAL_S = 2.0  # that a link may be down before it is made anew

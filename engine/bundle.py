@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, field
 
 from nctr.engine.errors import NctrError
-from nctr.engine.wire import Array
+from nctr.engine.transport.wire import Array
 
 FORMAT = 1
 

@@ -11,11 +11,11 @@ import numpy as np
 from nctr.engine import screening
 from nctr.engine.block import Batch, Block, track_ids
 from nctr.engine.bundle import Bundle
-from nctr.engine.channels import DISCOUNT
 from nctr.engine.config import Config, SourceConfig
 from nctr.engine.counts import Counts
 from nctr.engine.errors import Fault
-from nctr.engine.fusion import Fusion
+from nctr.engine.fusion.accumulate import DISCOUNT
+from nctr.engine.fusion.store import Fusion
 from nctr.engine.limits import LOOK
 from nctr.engine.masses import Evidence
 from nctr.engine.observing import Observer
@@ -26,7 +26,7 @@ from nctr.engine.registry import Loaded, ModelRegistry
 from nctr.engine.results import Results
 from nctr.engine.screening import Admitted
 from nctr.engine.storage.snapshot import Snapshot
-from nctr.engine.tracks import TrackTable
+from nctr.engine.tracks.table import TrackTable
 from nctr.engine.tree import ClassTree
 from nctr.models_onnx import shipped_bundles, shipped_classes
 
@@ -88,7 +88,7 @@ class Engine:
         self._end_channels(self._table.release(admitted.rows, admitted.events), faults)
         observer.count_lost(self.counts)
         results.rejected, results.notices = self.counts.news()
-        results.faults, results.jobs = faults, observer.jobs
+        results.faults, results.jobs, results.streams = faults, observer.jobs, admitted.streams
         return results
 
     def flush(self) -> Results:
@@ -182,9 +182,8 @@ class Engine:
             self._fusions[frame] = Fusion(self.config, tree, self._table)
         fusion, discounts = self._fusions[frame], np.zeros(blocks, DISCOUNT)
         evidence = Evidence(np.empty((len(rows), len(tree))), np.empty((len(rows), LOOK), np.float32))
-        rows["has_evidence"], streams = False, {}
+        rows["has_evidence"] = False
         for part, chosen in admitted.parts:
-            streams[part.number] = part.stream
             if frame not in part.matches:
                 continue
             trust, source = part.matches[frame].trust, self.config.sources.get(part.stream.source, _UNLISTED)
@@ -201,9 +200,7 @@ class Engine:
                 if trust.version:
                     self.counts.looks[trust.version] += len(found.mass)
                     self.counts.unfamiliar[trust.version] += int(np.count_nonzero(found.mass[:, 0] > 0.5))
-        results = fusion.apply(admitted.events, rows, discounts, evidence, self._explain_finals and frame == IDENTITY)
-        results.streams = streams
-        return results
+        return fusion.apply(admitted.events, rows, discounts, evidence, self._explain_finals and frame == IDENTITY)
 
     def _end_channels(self, by_kind: dict[str, np.ndarray], faults: list[Fault]) -> None:
         for model in self.models if by_kind else ():

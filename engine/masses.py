@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nctr.engine.bundle import Calibration
-from nctr.engine.combine import mass_below
+from nctr.engine.fusion.dempster import mass_below
 from nctr.engine.kernel import kernel
 from nctr.engine.limits import LOOK
 from nctr.engine.tree import ClassTree

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nctr.engine import reports
+from nctr.engine import external_evidence
 from nctr.engine.block import Index, Stream
 from nctr.engine.counts import Counts
 from nctr.engine.errors import Fault
@@ -34,7 +34,7 @@ class Observer:
         """Which of the batch's rows gave evidence, and what. `identity` is for all of the batch's rows."""
         model, block, rows = part.matches[frame].model, part.accepted(frame, chosen), self._rows
         if model is None:
-            yield chosen, reports.evidence(block, tree)
+            yield chosen, external_evidence.evidence(block, tree)
             return
         needs: dict[str, Any] = {}
         if "range_rate_mps" in model.recognizer.needs:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from nctr.engine import reports
+from nctr.engine import external_evidence
 from nctr.engine.block import END, Block
 from nctr.engine.bundle import Bundle, Trust
 from nctr.engine.errors import Fault, NctrError, Rejected, suggest
@@ -78,8 +78,8 @@ class ModelRegistry:
         if isinstance(block, Finished):
             return self._match_finished(block)
         if block.kind == EVIDENCE.name:
-            classes = block.read_meta(reports.EvidenceMeta).classes
-            return {IDENTITY: Match(reports.accept(block, classes, self.trees[IDENTITY]))}
+            classes = block.read_meta(external_evidence.EvidenceMeta).classes
+            return {IDENTITY: Match(external_evidence.accept(block, classes, self.trees[IDENTITY]))}
         matches: dict[str, Match] = {}
         staged: Staged = {}
         refusals = []
@@ -108,6 +108,6 @@ class ModelRegistry:
         provenance = block.provenance
         if provenance.frame not in self.trees:
             raise Rejected("no_model", f"no loaded model has the frame {provenance.frame!r:.40}")
-        accepted = reports.accept(block, provenance.classes, self.trees[provenance.frame])
+        accepted = external_evidence.accept(block, provenance.classes, self.trees[provenance.frame])
         accepted.block.columns["look"] = block.columns["look"]
         return {provenance.frame: Match(accepted._replace(band=provenance.band), trust=provenance.trust)}

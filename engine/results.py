@@ -65,7 +65,7 @@ class Results:
     notices: list[str] = field(default_factory=list)  # why a model is not being used; each is given once
     faults: list[Fault] = field(default_factory=list)  # recognizers' failures. Rows that were lost are in `rejected`.
     jobs: list[Deferred] = field(default_factory=list)
-    streams: dict[int, Stream] = field(default_factory=dict)  # of each block that had rows admitted, by its number
+    streams: dict[int, Stream] = field(default_factory=dict)  # of each block that was accepted, by its number
     origin: Origin | None = None
     intention: "Results | None" = None  # the same rows in the frame of intention, whose `label` is `intent`
 

@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nctr.engine import admission
-from nctr.engine.admission import NONE
 from nctr.engine.block import END, Batch, Block, Index, Stream
 from nctr.engine.counts import Counts
 from nctr.engine.errors import Rejected
@@ -17,7 +15,9 @@ from nctr.engine.limits import MAX_CHANNELS, MAX_NAME
 from nctr.engine.own_blocks import Finished, Ticks
 from nctr.engine.recognizers import INTENT, Accepted
 from nctr.engine.registry import Match
-from nctr.engine.tracks import TrackTable
+from nctr.engine.tracks import admission
+from nctr.engine.tracks.admission import NONE
+from nctr.engine.tracks.table import TrackTable
 
 _OUTCOMES = {admission.PROCESSED: "processed", admission.LATE: "late", admission.DUPLICATE: "duplicate"}
 
@@ -41,6 +41,7 @@ class Admitted(NamedTuple):
     rows: np.ndarray  # of `admission.ROW`, numbered as if the batch's blocks were laid end to end
     events: np.ndarray  # valid until the table releases them
     parts: list[tuple[Part, Index]]  # each one that has rows to observe, and those rows
+    streams: dict[int, Stream]  # of each block that was accepted, by its number
 
 
 def admit(
@@ -65,7 +66,8 @@ def admit(
             counts.reject(block, block.kind if block.kind in kinds else "other", error, len(own))
     events = table.admit(rows, batch.sequence())
     chosen = [(part, _count(part, rows[part.span], counts)) for part in parts]
-    return Admitted(rows, events, [(part, some) for part, some in chosen if some is not None])
+    streams = {part.number: part.stream for part in parts}
+    return Admitted(rows, events, [(part, some) for part, some in chosen if some is not None], streams)
 
 
 def row_faults(block: Block, *accepted: Accepted) -> Iterator[tuple[np.ndarray, Rejected]]:

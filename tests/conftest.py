@@ -13,7 +13,8 @@ from hypothesis import settings
 
 from nctr.tools.cli import main
 from nctr.tools.local import LocalCluster, LocalService
-from nctr.tools.simulators import hrrp, midcourse
+from nctr.tools.recognizers.hrrp import simulate as hrrp
+from nctr.tools.simulators import midcourse
 from support import ROOT, install
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

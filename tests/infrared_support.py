@@ -6,8 +6,8 @@ import numpy as np
 
 from nctr import Block
 from nctr.engine.bundle import Bundle
-from nctr.tools.simulators import infrared
-from nctr.tools.training import ir
+from nctr.tools.recognizers.ir import simulate as infrared
+from nctr.tools.recognizers.ir import train as ir
 from support import ROOT
 
 IR = ROOT / "models_onnx" / "ir"

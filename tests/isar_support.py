@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.io
 
-from nctr.engine.imaging.quality import entropy
+from nctr.engine.recognizers.isar.imaging.quality import entropy
 from support import ROOT, public_data
 
 ISAR = ROOT / "models_onnx" / "isar"

@@ -16,11 +16,11 @@ from nctr.adapters.subscriber import Subscriber
 from nctr.engine.errors import NctrError
 from nctr.engine.tree import ClassTree
 from nctr.models_onnx import shipped_classes
-from nctr.tools.board import Board
+from nctr.tools.console.board import Board
+from nctr.tools.console.history import History
+from nctr.tools.console.report import write_report
 from nctr.tools.evaluation import VERDICTS, verdict
 from nctr.tools.local import LocalService
-from nctr.tools.report import write_report
-from nctr.tools.report.history import History
 from nctr.tools.simulators.scene import SITE, Scene, scene
 from nctr.tools.terminal import note, show, table
 

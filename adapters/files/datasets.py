@@ -7,6 +7,7 @@ import numpy as np
 
 from nctr.engine.block import Batch, Block, Index, concatenate
 from nctr.engine.errors import NctrError
+from nctr.engine.recognizers.installed import installed
 
 
 class DataSet(NamedTuple):
@@ -63,10 +64,10 @@ def data_set_batch(data: DataSet) -> Batch:
 
 def row_period_s(kind: str, shape: tuple[int, ...], meta: dict[str, Any]) -> float:
     """The time from one row of `x` to the next, by the file's rate; without one, a second."""
-    key = "prf_hz" if kind == "pulses" else "rate_hz"
+    topic = installed().topic(kind)
+    key = topic.rate
     if key not in meta:
         return 1.0
     if not isinstance(meta[key], int | float) or not meta[key] > 0:
         raise NctrError(f"{key} must be a positive number, not {meta[key]!r}")
-    whole_row = kind == "ir" or (kind == "pulses" and meta.get("waveform", "stepped") == "stepped")
-    return (shape[1] if whole_row and len(shape) > 1 else 1) / meta[key]
+    return (shape[1] if len(shape) > 1 and topic.rate_counts_samples(meta) else 1) / meta[key]

@@ -7,16 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from nctr.adapters.feeds import read_feeds
-from nctr.adapters.files import captures, containers, labels, sigmf, spreadsheets
-from nctr.adapters.files.arrays import ArrayFile
+from nctr.adapters.feeds import captures
+from nctr.adapters.feeds.live import read_feeds
+from nctr.adapters.files import labels, sigmf
+from nctr.adapters.files.arrays import containers
+from nctr.adapters.files.arrays.file import ArrayFile
+from nctr.adapters.files.csv import spreadsheets
 from nctr.adapters.files.datasets import DataSet, data_set_batch
 from nctr.adapters.files.observations import read_observations
 from nctr.adapters.files.options import ReadOptions
 from nctr.adapters.files.ordering import Keyed, Piece, merge_by_time, spooled
 from nctr.engine.block import END, Batch
 from nctr.engine.errors import NctrError
-from nctr.engine.recording import read_recording
+from nctr.engine.storage.recording import read_recording
 
 BATCH_ROWS = 2048
 ARRAY_SUFFIXES = (*containers.SUFFIXES, *sigmf.SUFFIXES)

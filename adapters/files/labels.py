@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nctr.adapters.files.containers import SUFFIXES, as_text, open_arrays
+from nctr.adapters.files.arrays.containers import SUFFIXES, as_text, open_arrays
+from nctr.adapters.files.csv.tables import text_lines
 from nctr.adapters.files.options import ReadOptions
-from nctr.adapters.files.tables import text_lines
 from nctr.engine.errors import NctrError
 
 ARRAYS = ("label", "labels", "y", "class", "target")

@@ -10,15 +10,16 @@ import msgspec
 import numpy as np
 
 from nctr.adapters.files.datasets import row_period_s
-from nctr.adapters.files.options import META_KEYS, ReadOptions
+from nctr.adapters.files.options import ReadOptions
 from nctr.adapters.rows import Row, batch_of
-from nctr.engine import wire
 from nctr.engine.block import END, Batch, Block, numbers, track_ids
 from nctr.engine.errors import NctrError
+from nctr.engine.recognizers.installed import Installed, installed
 from nctr.engine.text import lines, utf8
+from nctr.engine.transport import wire
 
 CHUNK_BYTES = 2**21
-_OPTIONAL = ("kind", "source", "label", "aspect_deg")  # null is the same as leaving one out; elsewhere it is NaN
+_OPTIONAL = ("kind", "source", "label")  # for these, meta and optional columns, null is left out; elsewhere it is NaN
 
 _strictly = msgspec.json.Decoder(dict[str, Any]).decode
 _NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity')
@@ -34,13 +35,13 @@ def _decode(line: str) -> dict[str, Any]:
 def read_observations(path: Path, options: ReadOptions) -> Iterator[Batch]:
     """The file's rows in its order. A bad line is reported by its number and left out."""
     count, faults = 0, []  # reported once a good row shows that this is a file of observations
-    numbered = enumerate(lines(path), 1)
+    numbered, known = enumerate(lines(path), 1), installed()
     while chunk := _chunk(numbered):
         rows: list[Row] = []
         for number, line in chunk:
             try:
                 if (text := utf8(line)).strip():
-                    rows.append(_parse(text, path.stem, count + len(rows), options))
+                    rows.append(_parse(text, path.stem, count + len(rows), options, known))
             except (NctrError, *wire.DECODE_ERRORS) as error:
                 faults.append(f"{path}, line {number}: {error}")
         if not (count := count + len(rows)) and faults:
@@ -61,10 +62,10 @@ def _chunk(numbered: Iterator[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
     return chunk
 
 
-def _parse(line: str, stem: str, count: int, options: ReadOptions) -> Row:
+def _parse(line: str, stem: str, count: int, options: ReadOptions, known: Installed) -> Row:
     fields = {key.strip().lower(): value for key, value in _decode(line).items()}
     for key in [key for key, value in fields.items() if value is None]:
-        if key in _OPTIONAL or key in META_KEYS:
+        if key in _OPTIONAL or key in known.meta_keys or key in known.columns:
             del fields[key]
         else:
             fields[key] = np.nan
@@ -73,15 +74,16 @@ def _parse(line: str, stem: str, count: int, options: ReadOptions) -> Row:
     kind = str(fields.pop("kind", "")).strip().lower() or options.kind_of(fields.keys() | options.meta.keys())
     source = str(fields.pop("source", stem))
     track, t = fields.pop("track", None), fields.pop("t", np.nan if kind == END else None)
+    main = known.topic(kind).main[-1]
     if options.var in fields:
-        fields["x"] = fields.pop(options.var)
-    for key in fields.keys() - META_KEYS - {"label"}:  # some exporters quote their numbers
+        fields[main] = fields.pop(options.var)
+    for key in fields.keys() - known.meta_keys - {"label"}:  # some exporters quote their numbers
         if isinstance(value := fields[key], str) or (isinstance(value, list) and value and isinstance(value[0], str)):
             with contextlib.suppress(ValueError, TypeError):
                 fields[key] = np.array(value, float)
-    meta = {key: value for key, value in fields.items() if key in META_KEYS or isinstance(value, str | dict)}
+    meta = {key: value for key, value in fields.items() if key in known.meta_keys or isinstance(value, str | dict)}
     columns = {key: numbers(key, value) for key, value in fields.items() if key not in meta}
-    meta, shape = meta | options.meta, np.shape(columns.get("x", 0))
+    meta, shape = meta | options.meta, np.shape(columns.get(main, 0))
     (track,) = options.stand_in_tracks(stem, kind, shape, [count]) if track is None else track_ids([track])
     t = count * row_period_s(kind, (1, *shape), meta) if t is None else t
     try:

@@ -8,21 +8,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nctr.engine.errors import NctrError
+from nctr.engine.recognizers.installed import installed
 
 MAX_WARNINGS = 50
 
-# Keys that show what kind of rows a file holds. The meta keys are never columns, whatever their size.
-_COLUMNS = {"evidence": ("mass",), "kinematics": ("lat_deg", "east_m"), "hrrp": ("aspect_deg",)}
-_META = {
-    "pulses": ("waveform", "f0_hz", "bandwidth_hz", "prf_hz", "sample_rate_hz", "pulse_s", "sweep"),
-    "ir": ("band_um", "rate_hz"),
-    "hrrp": ("cell_m", "scale"),
-    "evidence": ("classes",),
-    "kinematics": ("frequency_hz",),
-}
-META_KEYS = frozenset(key for keys in _META.values() for key in keys)
+_READERS_OWN = ("samples", "track", "port", "cat021", "cat048", "cat062")  # what `--set` tells a reader, and no model
 
-SETTABLE = META_KEYS | {"wind_mps", "wind_from_deg", "samples", "track", "port", "cat021", "cat048", "cat062"}
+
+def settable() -> set[str]:
+    """The keys that `--set` is known to serve."""
+    either = (key for topic in installed().topics.values() for key in topic.meta_or_columns)
+    return {*installed().meta_keys, *either, *_READERS_OWN}
 
 
 def _to_stderr(message: str) -> None:
@@ -45,7 +41,7 @@ class ReadOptions:
 
     def stand_in_tracks(self, stem: str, kind: str, row_shape: tuple[int, ...], numbers: Iterable[int]) -> list[str]:
         """Ids for rows that have none. Rows that mean nothing alone are one track, and others each their own."""
-        if kind in ("pulses", "kinematics") or (kind == "ir" and not row_shape):
+        if installed().topic(kind).is_series(row_shape):
             return [self.among_others or stem for _ in numbers]
         prefix = f"{self.among_others}:" if self.among_others else ""
         return [f"{prefix}{number}" for number in numbers]
@@ -61,12 +57,12 @@ class ReadOptions:
         if self.kind:
             return self.kind
         keys = set(keys) - {"classes"}  # labels have those too
-        if self.model_kind == "hrrp":  # and profiles may state their radar's band
-            keys -= {"f0_hz", "bandwidth_hz"}
-        tables = (_COLUMNS, _META)
-        shown = {kind for table in tables for kind, signs in table.items() if any(key in keys for key in signs)}
+        if self.model_kind:
+            keys -= set(installed().topic(self.model_kind).ignored_meta)
+        shown = {name for name, topic in installed().topics.items() if not keys.isdisjoint(topic.signs())}
         if len(shown) == 1:
             return shown.pop()
         if self.model_kind and (not shown or self.model_kind in shown):
             return self.model_kind
-        raise NctrError("it does not say what kind of rows it holds; add --kind, such as --kind hrrp")
+        kinds = ", ".join(installed().topics)
+        raise NctrError(f"it does not say what kind of rows it holds; add --kind, one of {kinds}")

@@ -14,8 +14,8 @@ import numpy as np
 
 from nctr.adapters.files.datasets import DataSet
 from nctr.engine.errors import NctrError
-from nctr.engine.files import whole_file
 from nctr.engine.results import Results
+from nctr.engine.storage.atomic import whole_file
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+")

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from nctr.adapters.files.containers import Stored
+from nctr.adapters.files.arrays.containers import Stored
 from nctr.adapters.files.datasets import row_period_s
 from nctr.adapters.iso_times import iso_seconds
 from nctr.engine.errors import NctrError

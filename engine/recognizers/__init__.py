@@ -31,7 +31,7 @@ class Topic(NamedTuple):
 
     name: str
     main: tuple[str, ...] = ("x",)  # the column that holds the observation, or the alternatives for it
-    columns: tuple[str, ...] = ()  # optional ones that show a file to be of this kind
+    columns: tuple[str, ...] = ()  # optional ones, of one number a row, that show a file to be of this kind
     meta: tuple[str, ...] = ()  # the keys that it reads. These show its kind too.
     words: tuple[str, ...] = ()  # those of them whose value is a word, in any letter case
     ignored_meta: tuple[str, ...] = ()  # other topics' keys that its files may have all the same
@@ -42,6 +42,10 @@ class Topic(NamedTuple):
     rate: str = "rate_hz"  # the meta key from which a file without times gets them
     rate_counts_samples: Callable[[Mapping[str, Any]], bool] = lambda meta: False  # and not whole rows
     matlab_columns: str = ""  # what its rows are called, if MATLAB users mostly keep one in each column
+
+    def signs(self) -> set[str]:
+        """The names that show a file to hold this kind of row."""
+        return {*self.main, *self.columns, *self.meta} - {"x"}
 
 
 class Declaration(NamedTuple):

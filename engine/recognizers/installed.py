@@ -18,6 +18,7 @@ class Installed(NamedTuple):
     broken: dict[str, str]  # why each of the others cannot be loaded. It troubles only those who ask for it.
     topics: dict[str, Topic]
     meta_keys: frozenset[str]  # of all the topics
+    columns: frozenset[str]  # and their optional columns
 
     def topic(self, kind: str) -> Topic:
         """A kind that nothing declares is read as plain rows of `x`."""
@@ -55,7 +56,9 @@ def _scan(*path: str) -> Installed:
     topics = {EVIDENCE.name: EVIDENCE}
     for one in declarations.values():
         topics.setdefault(one.topic.name, one.topic)
-    return Installed(declarations, broken, topics, frozenset(key for one in topics.values() for key in one.meta))
+    meta_keys = frozenset(key for topic in topics.values() for key in topic.meta)
+    columns = frozenset(name for topic in topics.values() for name in topic.columns)
+    return Installed(declarations, broken, topics, meta_keys, columns)
 
 
 def _load(entry: EntryPoint) -> Declaration:

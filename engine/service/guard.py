@@ -6,10 +6,10 @@ from pathlib import Path
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
-from nctr.engine import sockets
 from nctr.engine.config import SecurityConfig
 from nctr.engine.errors import NctrError
-from nctr.engine.keys import ALLOWED, Keys, allowed_keys
+from nctr.engine.transport import sockets
+from nctr.engine.transport.keys import ALLOWED, Keys, allowed_keys
 
 PEERS, SHARDS = "peers", "shards"  # ZAP domains. Shards show the engine's own key.
 _ZAP_ENFORCE_DOMAIN = 93  # refuses everyone, not no one, if the authenticator is missing

@@ -11,10 +11,8 @@ from typing import Any
 
 import zmq
 
-from nctr.engine import sockets, wire
 from nctr.engine.config import Config
 from nctr.engine.errors import NctrError, Rejected
-from nctr.engine.intake import Intake
 from nctr.engine.service import systemd
 from nctr.engine.service.engines import Engines
 from nctr.engine.service.guard import SHARDS, Guard
@@ -24,6 +22,8 @@ from nctr.engine.service.metrics import Tally, added, tally
 from nctr.engine.service.publisher import Publisher
 from nctr.engine.service.single import Single
 from nctr.engine.service.waiting import Waiter
+from nctr.engine.transport import sockets, wire
+from nctr.engine.transport.decoder import Decoder
 
 READ_S = 0.04  # the longest that reading may keep the loop from processing
 TICK_S = 0.1
@@ -110,7 +110,7 @@ class Service:
         self._engines: Engines
         shared = stack, config, self._record, self._log, self._publisher.results
         if settings.cluster or (settings.shards or 1) > 1:
-            from nctr.engine.service.shards import Shards
+            from nctr.engine.service.shards.pool import Shards
 
             self._waiter.watch(link := new_socket(zmq.ROUTER))
             self._engines = Shards(*shared, link, guard.bind(link, settings.link, SHARDS), lambda: self._stopping)
@@ -120,8 +120,8 @@ class Service:
         # Sensors take the subscription as the sign that they can send, so it comes last.
         self._input = new_socket(zmq.SUB)
         self._input.maxmsgsize = wire.MAX_MESSAGE_BYTES
-        self._intake = Intake(self._input, self._engines.kinds, self._report_message)
-        self._intake.read()  # compiles its kernels
+        self._decoder = Decoder(self._input, self._engines.kinds, self._report_message)
+        self._decoder.read()  # compiles its kernels
         self._input.subscribe(b"")
         self._waiter.watch(self._input)
         source = guard.bind(self._input, settings.input)
@@ -133,7 +133,7 @@ class Service:
         """Move messages from the socket to the queue. Returns whether the socket may hold more."""
         start = arrived = time.monotonic()
         while arrived - start < READ_S:
-            batch, size, waits = self._intake.read()
+            batch, size, waits = self._decoder.read()
             if True in waits and False in waits:
                 for backpressured in (False, True):
                     part = batch.only([one == backpressured for one in waits])
@@ -142,7 +142,7 @@ class Service:
                 self._engines.put(batch, arrived, size, waits[0])
             if self._paused or True in waits:
                 self._pace()
-            if self._intake.inbox.drained:
+            if self._decoder.receiver.drained:
                 return False
             arrived = time.monotonic()
         return True
@@ -155,7 +155,7 @@ class Service:
 
     def _tick(self, now: float) -> None:
         self._engines.tick(now)
-        self._intake.allow(self._engines.kinds)
+        self._decoder.allow(self._engines.kinds)
         self._ticked, self._quiet_s = now, self._engines.quiet_s
         if now >= self._state_due and (topics := self._publisher.requests()):
             self._engines.ask(None).add_done_callback(partial(self._give_state, topics, now))
@@ -178,14 +178,14 @@ class Service:
         self._warnings.warn("message rejected", source, error.reason, detail=str(error)[:300])
 
     def _tally(self) -> Tally:
-        intake = self._intake
+        decoder = self._decoder
         return added(
             {("subscriber_stalls",): self._publisher.stalls, ("keys_refused",): self._guard.refused},
             self._engines.tally(),
             self._engines.queues.tally(),
-            tally("messages_rejected", dict.fromkeys(MESSAGE_REASONS, 0) | intake.rejected),
-            tally("messages_lost", intake.losses.messages),
-            tally("rows_lost", intake.losses.rows),
+            tally("messages_rejected", dict.fromkeys(MESSAGE_REASONS, 0) | decoder.rejected),
+            tally("messages_lost", decoder.losses.messages),
+            tally("rows_lost", decoder.losses.rows),
         )
 
     def _soon(self, call: Callable[[], object]) -> None:

@@ -9,19 +9,19 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from nctr.engine import wire
 from nctr.engine.block import Batch, Block
 from nctr.engine.config import Config
 from nctr.engine.core import Engine
 from nctr.engine.errors import Fault, described
-from nctr.engine.recording import Setup
 from nctr.engine.service.lane import BUSY_JOBS, Lane
 from nctr.engine.service.logs import BoundedLog, Log
 from nctr.engine.service.metrics import Histogram, Tally, added, tally
 from nctr.engine.service.recorder import Recording
 from nctr.engine.service.sequencer import Sequencer
 from nctr.engine.service.snapshots import Snapshots
-from nctr.engine.sharding import Share
+from nctr.engine.storage.recording import Setup
+from nctr.engine.tracks.sharding import Share
+from nctr.engine.transport import wire
 
 ENDS_A_BATCH = 8192
 OUTCOMES = ("processed", "rejected", "shed", "late", "duplicate")

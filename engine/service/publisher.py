@@ -2,8 +2,8 @@
 
 import zmq
 
-from nctr.engine import wire
 from nctr.engine.results import Results
+from nctr.engine.transport import wire
 
 QUEUE_MESSAGES = 2000  # for each subscriber; this bounds what a stalled one costs
 MAX_REQUESTS = 64  # for the state, answered at one time

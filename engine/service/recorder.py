@@ -13,7 +13,7 @@ from typing import BinaryIO, NamedTuple
 
 from nctr.engine.block import Batch
 from nctr.engine.errors import NctrError
-from nctr.engine.recording import Record, Recorder, Setup
+from nctr.engine.storage.recording import Record, Recorder, Setup
 from nctr.engine.storage.snapshot import Snapshot
 
 FLUSH_S = 0.4

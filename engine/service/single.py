@@ -13,7 +13,7 @@ from nctr.engine.service.logs import Log
 from nctr.engine.service.metrics import Tally
 from nctr.engine.service.processor import Processor
 from nctr.engine.service.queues import Queues
-from nctr.engine.sharding import WHOLE
+from nctr.engine.tracks.sharding import WHOLE
 
 WORK_S = 0.01  # the longest that processing may keep the loop from reading
 

@@ -18,12 +18,12 @@ import numpy as np
 
 from nctr.engine.config import Config
 from nctr.engine.errors import NctrError
-from nctr.engine.files import remove_partials, whole_file
-from nctr.engine.recording import Recorder, Setup, read_recording
 from nctr.engine.service.recorder import CLOSE_S
-from nctr.engine.sharding import WHOLE, Share
+from nctr.engine.storage.atomic import remove_partials, whole_file
+from nctr.engine.storage.recording import Recorder, Setup, read_recording
 from nctr.engine.storage.regrouping import merge, only
 from nctr.engine.storage.snapshot import Snapshot
+from nctr.engine.tracks.sharding import WHOLE, Share
 
 SNAPSHOT_S = 1.0
 SNAPSHOT_SHARE = 0.02  # of the loop's time: with many tracks, snapshots are further apart

@@ -15,7 +15,7 @@ from nctr.engine.errors import NctrError
 from nctr.engine.own_blocks import Ends, Finished, Provenance, Ticks
 from nctr.engine.recognizers import IDENTITY
 from nctr.engine.storage.snapshot import Columns, Frame, Snapshot
-from nctr.engine.wire import DECODE_ERRORS, Array
+from nctr.engine.transport.wire import DECODE_ERRORS, Array
 
 _NONE = -1
 # Each array's fields. A plain array has one, with no name.

@@ -14,8 +14,8 @@ import numpy as np
 from nctr.engine.block import Stream
 from nctr.engine.errors import NctrError
 from nctr.engine.limits import LOOK, MAX_CHANNELS
+from nctr.engine.transport.wire import DECODE_ERRORS, Array
 from nctr.engine.tree import ClassTree
-from nctr.engine.wire import DECODE_ERRORS, Array
 
 Columns = dict[str, np.ndarray]  # of one table, by name; the first axis is the row
 
@@ -49,7 +49,7 @@ CHANNELS = {
 }
 # A row for each track. `t` is NaN until it has had a result.
 VERDICTS = {"t": Column("f8", nan=True), "label": Column("i4", place_in="classes")}
-# A row for each channel that holds evidence. fusion's `accumulate` defines the quantities and their bounds.
+# A row for each channel that holds evidence. `fusion.accumulate` defines the quantities and their bounds.
 EVIDENCE = {
     "channel": Column("i4", place_in="channels"),
     "model": Column("i4", place_in="models"),

@@ -5,8 +5,8 @@ import pytest
 import zmq
 
 from nctr import NctrError, Sensor, Subscriber
-from nctr.engine import sockets, wire
-from nctr.engine.intake import Intake
+from nctr.engine.transport import sockets, wire
+from nctr.engine.transport.decoder import Decoder
 from support import KINDS
 
 
@@ -30,24 +30,24 @@ def connected(engine_socket, **options):
     return connecting.result()
 
 
-def drain(socket, intake, until, lost=0):
+def drain(socket, decoder, until, lost=0):
     rows = 0
-    while rows < until or intake.losses.rows["radar"] < lost:
+    while rows < until or decoder.losses.rows["radar"] < lost:
         assert socket.poll(60_000)
-        rows += len(intake.read().batch)
+        rows += len(decoder.read().batch)
     return rows
 
 
 def test_a_sensor_never_blocks_and_every_row_is_accounted_for(engine_socket, monkeypatch):
     monkeypatch.setattr(sockets, "QUEUE_MESSAGES", 5)
-    intake = Intake(engine_socket[0], KINDS, None)
+    decoder = Decoder(engine_socket[0], KINDS, None)
     with connected(engine_socket) as sensor:
         for t in range(300):
             sensor.send("hrrp", [1, 2], t, x=np.zeros((2, 2**15), "f4"))
         assert 0 < sensor.rows_dropped < sensor.rows_sent == 600
-        received = drain(engine_socket[0], intake, 600 - sensor.rows_dropped)
-    drain(engine_socket[0], intake, 0, sensor.rows_dropped)  # the closing heartbeat shows the lost tail
-    assert (received, intake.losses.rows["radar"]) == (600 - sensor.rows_dropped, sensor.rows_dropped)
+        received = drain(engine_socket[0], decoder, 600 - sensor.rows_dropped)
+    drain(engine_socket[0], decoder, 0, sensor.rows_dropped)  # the closing heartbeat shows the lost tail
+    assert (received, decoder.losses.rows["radar"]) == (600 - sensor.rows_dropped, sensor.rows_dropped)
 
 
 def test_a_block_too_large_for_one_message_is_split(engine_socket, monkeypatch):
@@ -56,7 +56,7 @@ def test_a_block_too_large_for_one_message_is_split(engine_socket, monkeypatch):
         assert sensor.send("hrrp", np.arange(20), 0, {"cell_m": np.float32(0.5)}, x=np.zeros((20, 256), "f4"))
         with pytest.raises(NctrError, match="one row is larger"):
             sensor.send("hrrp", 1, 0, x=np.zeros((1, 5000)))
-        assert drain(engine_socket[0], Intake(engine_socket[0], KINDS, None), 20) == 20
+        assert drain(engine_socket[0], Decoder(engine_socket[0], KINDS, None), 20) == 20
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import os
 import time
 
 from nctr.engine.recognizers import Job
-from nctr.engine.recognizers.hrrp import HrrpRecognizer
+from nctr.engine.recognizers.hrrp.recognizer import HrrpRecognizer
 
 
 class Slow(HrrpRecognizer):

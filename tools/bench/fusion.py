@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nctr.engine.combine import DEMPSTER, combine_masses
 from nctr.engine.errors import NctrError
+from nctr.engine.fusion.dempster import DEMPSTER, combine_masses
 from nctr.engine.tree import ClassTree
 from nctr.models_onnx import shipped_classes
 from nctr.tools.bench.report import Figures, cpu_seconds

@@ -18,12 +18,14 @@ from nctr.engine.block import Block
 from nctr.engine.bundle import Bundle
 from nctr.engine.core import Engine
 from nctr.engine.errors import NctrError
-from nctr.engine.recognizers.chaff import surrogate_of
-from nctr.engine.recognizers.kinematics import GEODETIC, KIND, LOCAL
+from nctr.engine.recognizers.chaff.recognizer import surrogate_of
+from nctr.engine.recognizers.kinematics.fixes import GEODETIC, KIND, LOCAL
 from nctr.models_onnx import FOLDER
 from nctr.tools.bench.report import Figures, cpu_seconds
 from nctr.tools.local import LocalService
-from nctr.tools.simulators import chaff_cloud, chaff_tracks, flights
+from nctr.tools.recognizers.chaff import cloud as chaff_cloud
+from nctr.tools.recognizers.chaff import simulate as chaff_tracks
+from nctr.tools.simulators import flights
 
 BUNDLES = (FOLDER / "intent", FOLDER / "chaff")
 SITE = (47.0, 8.0)

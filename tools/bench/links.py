@@ -8,7 +8,7 @@ from collections import deque
 
 import zmq
 
-from nctr.engine import sockets
+from nctr.engine.transport import sockets
 from nctr.tools.local import LocalService
 
 CONNECTIONS = 256  # each has one request under way, so this bounds mosec's batches

@@ -9,12 +9,12 @@ from typing import NamedTuple, Self
 import msgspec
 import numpy as np
 
-from nctr.engine import wire
 from nctr.engine.block import Block
 from nctr.engine.errors import NctrError
+from nctr.engine.transport import wire
 from nctr.tools.bench.links import HttpLink, ZmqLink
 from nctr.tools.local import LocalService
-from nctr.tools.simulators import hrrp
+from nctr.tools.recognizers.hrrp import simulate as hrrp
 
 WINDOW_ROWS = 4096  # in flight at the most, so that nothing is shed
 PATIENCE_S = 30

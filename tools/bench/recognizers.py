@@ -17,11 +17,15 @@ from nctr.engine.block import END, Batch, Block
 from nctr.engine.config import Config
 from nctr.engine.core import Engine
 from nctr.engine.model import Model
-from nctr.engine.recording import Recorder, Setup
+from nctr.engine.storage.recording import Recorder, Setup
 from nctr.models_onnx import FOLDER
 from nctr.tools.bench.report import Figures, cpu_seconds
 from nctr.tools.local import LocalService
-from nctr.tools.simulators import chaff_tracks, flights, hrrp, infrared, isar_pulses, midcourse
+from nctr.tools.recognizers.chaff import simulate as chaff_tracks
+from nctr.tools.recognizers.hrrp import simulate as hrrp
+from nctr.tools.recognizers.ir import simulate as infrared
+from nctr.tools.recognizers.isar.simulate import pulses as isar_pulses
+from nctr.tools.simulators import flights, midcourse
 
 SITE = (0.0, 0.0)
 SMALL, LARGE = 1, 1024  # rows in a call, a message or a record

@@ -18,10 +18,10 @@ import psutil
 
 from nctr.adapters.sensor import Sensor
 from nctr.adapters.subscriber import Subscriber
-from nctr.engine import wire
 from nctr.engine.block import END, Batch, Block
 from nctr.engine.core import Engine
 from nctr.engine.errors import NctrError
+from nctr.engine.transport import wire
 from nctr.models_onnx import FOLDER, shipped_bundles
 from nctr.tools.bench.links import ZmqLink
 from nctr.tools.bench.load import TOPIC, Load, some_profiles

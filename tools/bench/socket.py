@@ -8,18 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from nctr.engine import wire
 from nctr.engine.block import Block
 from nctr.engine.bundle import Bundle
 from nctr.engine.core import Engine
 from nctr.engine.errors import NctrError
 from nctr.engine.model import Model, agree
-from nctr.engine.recognizers.profiles import prepare
+from nctr.engine.recognizers.hrrp.profiles import prepare
+from nctr.engine.transport import wire
 from nctr.models_onnx import FOLDER
 from nctr.tools.bench.load import Load, some_profiles
 from nctr.tools.bench.report import Figures, cpu_seconds
 from nctr.tools.local import LocalService
-from nctr.tools.simulators.isar_pulses import DWELL_BURSTS, paper_radar_tracks
+from nctr.tools.recognizers.isar.simulate.pulses import DWELL_BURSTS, paper_radar_tracks
 from nctr.tools.terminal import note
 
 BUNDLE = FOLDER / "hrrp"
@@ -113,9 +113,9 @@ def _latency(loads: dict[str, Load], capacities: dict[str, float], best: str, sc
 
 def _with_the_papers_network(ours: Load, peers: list[str], profiles: np.ndarray, scale: float) -> Figures:
     """Its speed does not depend on its weights, so it is trained for one step."""
+    from nctr.tools.recognizers.hrrp.examples import Simulated
+    from nctr.tools.recognizers.hrrp.train import train
     from nctr.tools.simulators.midcourse import CLASSES
-    from nctr.tools.training.hrrp import train
-    from nctr.tools.training.hrrp_examples import Simulated
 
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         train(Simulated.of(CLASSES, 4, seed=0), bundle := Path(folder, "af-bitcn"), "af-bitcn", frames=64)

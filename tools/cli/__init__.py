@@ -6,12 +6,9 @@ import sys
 import click
 
 from nctr.engine.errors import NctrError
-from nctr.tools.cli.groups import LazyGroup
+from nctr.tools.cli.groups import LazyGroup, with_recognizers
 
-COMMANDS = (
-    "demo", "run", "send", "watch", "replay", "convert", "simulate", "train", "wrap", "eval", "isar", "chaff",
-    "keygen", "bench",
-)  # fmt: skip
+COMMANDS = ("demo", "run", "send", "watch", "replay", "convert", "simulate", "train", "eval", "keygen", "bench")
 EXTRAS = {
     "torch": "train",
     "onnx": "train",
@@ -25,7 +22,7 @@ EXTRAS = {
 
 @click.group(
     cls=LazyGroup,
-    modules={name: f"{__name__}.{name}" for name in COMMANDS},
+    find=lambda: with_recognizers({name: f"{__name__}.{name}:command" for name in COMMANDS}, "commands"),
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="nctr")

@@ -39,9 +39,9 @@ def command(
     from nctr.engine.bundle import Bundle
     from nctr.engine.config import Config
     from nctr.engine.recognizers.installed import declaration
+    from nctr.tools.console.history import History
+    from nctr.tools.console.report import write_report
     from nctr.tools.evaluation import evaluate
-    from nctr.tools.report import write_report
-    from nctr.tools.report.history import History
 
     if page:
         require_suffix(page, ".html")

@@ -11,7 +11,7 @@ from nctr.tools.cli import options
 @click.option("--out", type=options.FOLDER, default="keys", metavar="DIR", help="The folder of keys.")
 def command(peers: tuple[str, ...], out: Path) -> None:
     """Make CURVE keys: the engine's if it has none, and one for each PEER (by default, `client`)."""
-    from nctr.engine.keys import ENGINE, generate
+    from nctr.engine.transport.keys import ENGINE, generate
     from nctr.tools.terminal import note
 
     for path in generate(out, list(peers or ["client"])):

@@ -10,12 +10,12 @@ from typing import Any
 
 import click
 
-from nctr.adapters.files.options import SETTABLE, ReadOptions
+from nctr.adapters.files.options import ReadOptions, settable
+from nctr.engine.recognizers.installed import installed
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(path_type=Path)
-KINDS_READ = {"isar": "pulses", "intent": "kinematics", "chaff": "kinematics"}  # a recognizer may stand for its kind
 
 seed = click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="The same seed gives the same result.")
 cluster = click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler whose workers are to do the work.")
@@ -74,13 +74,14 @@ def _pairs(context: click.Context, parameter: click.Parameter, given: tuple[str,
 
 
 def _parse_meta(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
-    meta = {}
+    meta, known = {}, settable()
+    words = {word for topic in installed().topics.values() for word in topic.words}
     for key, text in _pairs(context, parameter, given).items():
-        if key not in SETTABLE and (close := difflib.get_close_matches(key, SETTABLE, n=1, cutoff=0.75)):
+        if key not in known and (close := difflib.get_close_matches(key, known, n=1, cutoff=0.75)):
             raise click.BadParameter(f"no meta {key!r}; did you mean {close[0]!r}?")
-        if key not in SETTABLE:
-            click.echo(f"warning: nctr's own recognizers do not read the meta {key!r}", err=True)
-        text = {"band_um": text.replace("-", ","), "scale": text.lower(), "waveform": text.lower()}.get(key, text)
+        if key not in known:
+            click.echo(f"warning: no installed recognizer declares the meta {key!r}", err=True)
+        text = text.lower() if key in words else text.replace("-", ",") if key == "band_um" else text
         values = [_value(part.strip()) for part in text.strip("[]").split(",")]
         meta[key] = values if len(values) > 1 or key == "classes" else values[0]
     return meta
@@ -113,7 +114,9 @@ def reading(function: Callable[..., None]) -> Callable[..., None]:
 
         given = {name: others.pop(name) for name in ("var", "transpose", "meta", "labels", "columns")}
         kind = kind and kind.lower().rstrip("/")
-        read = ReadOptions(KINDS_READ.get(kind or "", kind), warn=warn, **given)
+        if kind not in installed().topics and kind in installed().declarations:  # it stands for the kind that it reads
+            kind = installed().declarations[kind].topic.name
+        read = ReadOptions(kind, warn=warn, **given)
         function(read=read, **others)
         if read.counts["unreadable"]:
             warn(f"rows left out because they could not be read: {read.counts['unreadable']:,}")

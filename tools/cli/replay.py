@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from nctr.adapters.replay import Replay, Summary
     from nctr.engine.config import Config
     from nctr.engine.results import Results
-    from nctr.tools.report.history import History
+    from nctr.tools.console.history import History
 
 MAX_WARNINGS = 20
 
@@ -36,19 +36,19 @@ def command(
     """Put files or a recording through the core, as fast as it goes."""
     from nctr.adapters.files.outputs import json_lines, require_other_file, require_suffix, write_results
     from nctr.adapters.replay import Replay
-    from nctr.tools.report import write_report
-    from nctr.tools.report.history import History
+    from nctr.tools.console.history import History
+    from nctr.tools.console.report import write_report
 
     if out:
         require_other_file(out, inputs)
     if report:
         require_suffix(report, ".html")
     if cluster:
-        from nctr.tools import spreading
+        from nctr.tools import cluster_jobs
 
         if report or not out or not all(isinstance(one, Path) for one in inputs):
             raise click.UsageError("--cluster needs files and --out, all where the workers see them, and no --report")
-        _summarise(spreading.replay(cluster, list(map(Path, inputs)), out, read, config, overrides), read)
+        _summarise(cluster_jobs.replay(cluster, list(map(Path, inputs)), out, read, config, overrides), read)
         return
     replay = Replay(inputs, read, config, **overrides)
     history = History(replay.engine.config.site) if report else None

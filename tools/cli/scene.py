@@ -14,7 +14,7 @@ def simulate(out: Path, seed: int) -> None:
     """The demo's scene, as observations to send or replay. Prints each track's true class."""
     from nctr.adapters.files.observations import observation_lines
     from nctr.adapters.files.outputs import require_suffix
-    from nctr.engine.files import whole_file
+    from nctr.engine.storage.atomic import whole_file
     from nctr.tools.simulators.scene import scene
     from nctr.tools.terminal import show, table
 

@@ -1,3 +1,3 @@
-from nctr.tools.cli.groups import RECOGNIZERS, verb
+from nctr.tools.cli.groups import LazyGroup, of_recognizers
 
-command = verb("train", "Train a recognizer and write its bundle.", RECOGNIZERS)
+command = LazyGroup("train", help="Train a recognizer and write its bundle.", find=lambda: of_recognizers("train"))

@@ -20,7 +20,7 @@ def command(source: str, as_json: bool, key: Path | None) -> None:
 
     from nctr.adapters.files.outputs import json_lines
     from nctr.adapters.subscriber import Subscriber
-    from nctr.tools.board import Board
+    from nctr.tools.console.board import Board
     from nctr.tools.terminal import note
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)

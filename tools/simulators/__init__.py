@@ -1,1 +1,1 @@
-"""Textbook physics on notional shapes: the source of all data that shipped models have seen."""
+"""The objects, flights and scenes that several simulators share: textbook physics on notional shapes."""

@@ -9,8 +9,8 @@ from numpy.random import Generator
 
 from nctr.adapters.files.datasets import DataSet
 from nctr.engine.block import Block
-from nctr.engine.recognizers.intent_features import EMITTERS, TYPES
-from nctr.engine.recognizers.kinematics import ANY_SITE, KIND, LOCAL
+from nctr.engine.recognizers.intent.features import EMITTERS, TYPES
+from nctr.engine.recognizers.kinematics.fixes import ANY_SITE, KIND, LOCAL
 from nctr.tools.simulators.flight_paths import STATE, STEP_S, fly
 from nctr.tools.simulators.flight_profiles import PROFILES
 

@@ -7,8 +7,12 @@ import numpy as np
 from nctr.adapters.files.ordering import in_time_order
 from nctr.engine.block import Batch, Block
 from nctr.engine.tree import UNKNOWN
-from nctr.tools.simulators import chaff_tracks, flights, hrrp, infrared, isar_pulses, midcourse
-from nctr.tools.simulators.scattering import CELL_M, add_noise
+from nctr.tools.recognizers.chaff import simulate as chaff_tracks
+from nctr.tools.recognizers.hrrp import simulate as hrrp
+from nctr.tools.recognizers.hrrp.scattering import CELL_M, add_noise
+from nctr.tools.recognizers.ir import simulate as infrared
+from nctr.tools.recognizers.isar.simulate import pulses as isar_pulses
+from nctr.tools.simulators import flights, midcourse
 
 SITE = (0.0, 0.0)  # the tracker gives positions from the site, so any place will do
 APPROACH_S = 40.0  # for which the aircraft are only tracked, before anything is looked at closely

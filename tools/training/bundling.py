@@ -12,10 +12,10 @@ import numpy as np
 from nctr.adapters.files.datasets import DataSet
 from nctr.engine.bundle import Bundle, Calibration, Manifest, Reference
 from nctr.engine.errors import NctrError
-from nctr.engine.files import whole_file
 from nctr.engine.model import Model
+from nctr.engine.storage.atomic import whole_file
+from nctr.engine.transport.wire import Array
 from nctr.engine.tree import UNKNOWN, ClassTree, Table
-from nctr.engine.wire import Array
 from nctr.models_onnx import shipped_classes
 from nctr.tools.terminal import note
 

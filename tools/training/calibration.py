@@ -9,14 +9,14 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 
-from nctr.engine import admission
 from nctr.engine.block import Stream
 from nctr.engine.bundle import Calibration
-from nctr.engine.channels import DISCOUNT
 from nctr.engine.config import Config
-from nctr.engine.fusion import Fusion
+from nctr.engine.fusion.accumulate import DISCOUNT
+from nctr.engine.fusion.store import Fusion
 from nctr.engine.masses import MassFunction, Scores
-from nctr.engine.tracks import TrackTable
+from nctr.engine.tracks import admission
+from nctr.engine.tracks.table import TrackTable
 from nctr.engine.tree import UNKNOWN, ClassTree
 
 OUTSIDE_SHARE = 0.25  # the weight of the examples of ignorance, which sets the prior for doubtful input

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from nctr.engine.errors import NctrError
-from nctr.engine.files import whole_file
+from nctr.engine.storage.atomic import whole_file
 from nctr.tools.terminal import progress
 
 Inputs = Mapping[str, np.ndarray]  # by the names of the network's `forward` arguments

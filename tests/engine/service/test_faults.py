@@ -9,8 +9,8 @@ import psutil
 import zmq
 
 from nctr import Config, Engine, Sensor
-from nctr.engine import sockets, wire
 from nctr.engine.service import loop
+from nctr.engine.transport import sockets, wire
 from nctr.tools.local import wait_for
 from support import HRRP, report
 

@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 
 from nctr import Block, Config, Engine, Sensor, Subscriber
-from nctr.engine import wire
 from nctr.engine.block import Batch
-from nctr.engine.recording import Recorder, read_recording
 from nctr.engine.service import recorder
 from nctr.engine.service.logs import json_logger
 from nctr.engine.service.processor import Processor
 from nctr.engine.service.snapshots import Snapshots
-from nctr.engine.sharding import WHOLE, Share
+from nctr.engine.storage.recording import Recorder, read_recording
 from nctr.engine.storage.snapshot import Snapshot
+from nctr.engine.tracks.sharding import WHOLE, Share
+from nctr.engine.transport import wire
 from nctr.tools.local import saved_tracks, wait_for
 from support import HRRP, finals, json_rows, receive_until, report, tracks_of, without_channels
 

@@ -12,11 +12,11 @@ from mcap.writer import Writer
 
 from nctr import Block, Engine, NctrError
 from nctr.engine.block import Batch
-from nctr.engine.recording import read_recording
-from nctr.engine.sharding import Share
 from nctr.engine.storage import format1
+from nctr.engine.storage.recording import read_recording
 from nctr.engine.storage.regrouping import merge, only
 from nctr.engine.storage.snapshot import Snapshot
+from nctr.engine.tracks.sharding import Share
 from support import HRRP, RELEASED, by_track, json_rows, nctr, profiles, report
 
 CONFIG = {"tracks": {"time_to_live_s": 12, "max_tracks": 6}}

@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 import zmq
 
-from nctr.engine import sockets, wire
 from nctr.engine.bundle import Bundle
 from nctr.engine.model import Model
-from nctr.engine.recognizers.profiles import prepare
-from nctr.engine.wire import Array
+from nctr.engine.recognizers.hrrp.profiles import prepare
+from nctr.engine.transport import sockets, wire
+from nctr.engine.transport.wire import Array
 
 BATCH_MESSAGES = 512  # and kilobytes
 _NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)

@@ -1,0 +1,1 @@
+"""Trackers' and receivers' own formats, live or saved."""

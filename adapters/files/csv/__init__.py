@@ -1,0 +1,1 @@
+"""Tables of text: their layout, their columns and units, and their times."""

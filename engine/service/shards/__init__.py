@@ -1,0 +1,1 @@
+"""Tracks spread over several processes, on this machine or on a cluster."""

@@ -1,0 +1,187 @@
+"""Recordings: the applied sequence in an MCAP file. docs/files.md gives the records."""
+
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+from mcap.exceptions import EndOfFile
+from mcap.reader import NonSeekingReader
+from mcap.writer import CompressionType, Writer
+
+from nctr.engine.block import Batch, Block
+from nctr.engine.bundle import Bundle
+from nctr.engine.config import Config
+from nctr.engine.errors import NctrError
+from nctr.engine.own_blocks import Ends, Finished, Provenance, Ticks
+from nctr.engine.storage import format1
+from nctr.engine.storage.snapshot import Snapshot
+from nctr.engine.transport import wire
+from nctr.engine.transport.wire import Array
+
+if TYPE_CHECKING:
+    from nctr.engine.core import Engine
+
+FORMAT = 2
+_TOPICS = ("setup", "state", "rows")
+
+
+class Setup(NamedTuple):
+    """What the records after it were applied to. Where it follows on from the last batch, it is a reload."""
+
+    config: Config
+    bundles: list[Bundle] | None  # None in a converted file and in a snapshot
+    run: str = ""  # differs for each start of an engine
+    batches: int = 0  # that the run had applied by then
+
+    @classmethod
+    def of(cls, engine: "Engine", run: str, batches: int) -> "Setup":
+        """With the whole class tree, and the bundles themselves."""
+        config = msgspec.structs.replace(engine.config, classes=engine.tree.table())
+        return cls(config, [model.bundle for model in engine.models], run, batches)
+
+
+Record = Setup | Snapshot | Batch
+
+
+class _StoredBundle(msgspec.Struct):
+    name: str
+    manifest: bytes
+    onnx: bytes
+
+
+class _Format(msgspec.Struct):
+    format: int
+
+
+class _SetupRecord(_Format):
+    config: dict[str, Any]
+    bundles: list[_StoredBundle] | None
+    run: str
+    batches: int
+
+
+class _StoredBlock(msgspec.Struct, omit_defaults=True):
+    kind: str
+    source: str
+    track: list[str]
+    t: list[float]
+    columns: dict[str, Array]
+    meta: dict[str, Any]
+    own: Literal["ends", "ticks"] | Provenance | None = None  # which of `own_blocks` it is, if any
+
+
+class _RowsRecord(msgspec.Struct):
+    blocks: list[_StoredBlock]
+    order: list[Annotated[int, msgspec.Meta(ge=0, le=2**31)]] | None
+
+
+class Recorder:
+    def __init__(self, file: BinaryIO) -> None:
+        # Sensor data is mostly noise, which does not compress.
+        self._writer = Writer(file, compression=CompressionType.NONE)
+        self._writer.start(profile="nctr", library="nctr")
+        self._channels = {topic: self._writer.register_channel(topic, "msgpack", 0) for topic in _TOPICS}
+
+    def write(self, record: Record) -> None:
+        if isinstance(record, Batch):
+            topic, data = "rows", encode_batch(record)
+        elif isinstance(record, Snapshot):
+            topic, data = "state", record.encode()
+        else:
+            settings = msgspec.to_builtins(record.config)
+            del settings["models"], settings["service"], settings["security"]  # they do not bear on results
+            stored = [_StoredBundle(one.name, one.manifest_json(), one.onnx) for one in record.bundles or ()]
+            bundles = None if record.bundles is None else stored
+            topic, data = "setup", wire.encode(_SetupRecord(FORMAT, settings, bundles, record.run, record.batches))
+        now = time.time_ns()
+        self._writer.add_message(self._channels[topic], now, data, now)
+
+    def flush(self) -> None:
+        self._writer.flush()
+
+    def finish(self) -> None:
+        self._writer.finish()
+
+
+def encode_batch(batch: Batch) -> bytes:
+    blocks = [_StoredBlock(block.kind, **wire.block_fields(block), own=_own(block)) for block in batch.blocks]
+    return wire.encode(_RowsRecord(blocks, None if batch.order is None else batch.order.tolist()))
+
+
+def read_recording(path: Path, warn: Callable[[str], None], rows_only: bool = False) -> Iterator[Record]:
+    """The records in their order. A cut or damaged file is read up to the damage, and `warn` is told.
+
+    With `rows_only` the setups and states are passed over, so that a bad one costs no row.
+    """
+    foreign = NctrError(f"{path} is not an nctr recording, or was cut before its first record")
+    count, stated = 0, FORMAT
+    with path.open("rb") as file:
+        messages = NonSeekingReader(file, validate_crcs=True).iter_messages(log_time_order=False)
+        while True:
+            try:
+                _, channel, message = next(messages)
+            except StopIteration:
+                break
+            except Exception as error:  # damage can surface as anything, from a bad checksum to MemoryError
+                cause = "it was not closed" if isinstance(error, EndOfFile) else f"it is damaged ({error})"
+                if count:
+                    warn(f"{path}: read up to record {count}, where {cause}")
+                break
+            if not count and channel.topic != "setup":
+                raise foreign
+            count += 1
+            try:
+                if channel.topic == "setup":
+                    stated = _format(message.data)
+                if not (rows_only and channel.topic in ("setup", "state")):
+                    yield _parse(channel.topic, message.data, stated)
+            except (NctrError, *wire.DECODE_ERRORS) as error:
+                raise NctrError(f"{path}: record {count}: {error}") from None
+    if not count:
+        raise foreign
+
+
+def _format(setup: bytes) -> int:
+    if not 1 <= (stated := msgspec.msgpack.decode(setup, type=_Format).format) <= FORMAT:
+        raise NctrError(f"the format is {stated}, and this nctr reads 1 to {FORMAT}")
+    return stated
+
+
+def _parse(topic: str, data: bytes, stated: int) -> Record:
+    if topic == "setup":
+        setup = msgspec.msgpack.decode(data, type=_SetupRecord)
+        bundles = [Bundle.parse(one.name, one.manifest, one.onnx) for one in setup.bundles or ()]
+        return Setup(Config.parse(setup.config), None if setup.bundles is None else bundles, setup.run, setup.batches)
+    if topic == "state":
+        return format1.snapshot(data) if stated == 1 else Snapshot.decode(data)
+    if topic != "rows":
+        raise NctrError(f"this nctr cannot apply a {topic!r} record")
+    batch = decode_batch(data)
+    return Batch(list(map(format1.block, batch.blocks)), batch.order) if stated == 1 else batch
+
+
+def decode_batch(data: bytes) -> Batch:
+    record = msgspec.msgpack.decode(data, type=_RowsRecord)
+    blocks = list(map(_block, record.blocks))
+    batch = Batch(blocks, None if record.order is None else np.array(record.order, int))
+    if batch.order is not None and not np.array_equal(np.sort(batch.order), Batch(blocks).block_numbers()):
+        raise NctrError("its order does not match its blocks")
+    return batch
+
+
+def _own(block: Block) -> Literal["ends", "ticks"] | Provenance | None:
+    if isinstance(block, Finished):
+        return block.provenance
+    return "ends" if isinstance(block, Ends) else "ticks" if isinstance(block, Ticks) else None
+
+
+def _block(one: _StoredBlock) -> Block:
+    columns = {name: column.numpy() for name, column in one.columns.items()}
+    if one.own is None:
+        return Block(one.kind, one.source, one.track, one.t, columns, one.meta)
+    if isinstance(one.own, Provenance):
+        return Finished(one.kind, one.source, one.track, np.array(one.t), columns, one.own)
+    return Ends(one.track) if one.own == "ends" else Ticks(one.source, np.array(one.t))

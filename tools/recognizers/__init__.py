@@ -1,0 +1,1 @@
+"""What belongs to one recognizer: its commands, simulator, training, studies and picture."""

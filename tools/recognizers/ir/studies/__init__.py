@@ -1,0 +1,1 @@
+"""What `nctr bench` measures of infrared."""

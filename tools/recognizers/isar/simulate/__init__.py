@@ -1,0 +1,1 @@
+"""Aircraft's echoes, as pulses, as images and as the paper's database."""
