@@ -78,7 +78,7 @@ class Engine:
         batch = block if isinstance(block, Batch) else Batch([block])
         faults: list[Fault] = []
         match = partial(self.registry.match, notice=self.counts.notice, faults=faults)
-        admitted = screening.admit(batch, self._table, match, self.counts, self.registry.kinds)
+        admitted = screening.admit(batch, batch.sequence(), self._table, match, self.counts, self.registry.kinds)
         observer = Observer(admitted.rows, faults, self._defer_jobs)
         results = self._fuse(IDENTITY, len(batch.blocks), admitted, observer, None)
         if INTENT in self._fusions or any(INTENT in part.matches for part, _ in admitted.parts):

@@ -40,14 +40,18 @@ class Part(NamedTuple):
 class Admitted(NamedTuple):
     rows: np.ndarray  # of `admission.ROW`, numbered as if the batch's blocks were laid end to end
     events: np.ndarray  # valid until the table releases them
-    parts: list[tuple[Part, Index]]  # each one that has rows to observe, and those rows
+    parts: list[tuple[Part, Index]]  # each one that has rows to observe, and those rows. See `_in_turn`.
     streams: dict[int, Stream]  # of each block that was accepted, by its number
 
 
 def admit(
-    batch: Batch, table: TrackTable, match: Callable[[Block], dict[str, Match]], counts: Counts, kinds: Collection[str]
-) -> Admitted:
-    """`match` finds a block's models, or raises `Rejected`. A kind that is not in `kinds` is counted as `other`."""
+    batch: Batch, sequence: np.ndarray, table: TrackTable, match: Callable[[Block], dict[str, Match]],
+    counts: Counts, kinds: Collection[str],
+) -> Admitted:  # fmt: skip
+    """Admit rows in the order of `sequence`, which numbers them as `Batch.sequence` does.
+
+    `match` finds a block's models, or raises `Rejected`. A kind that is not in `kinds` is counted as `other`.
+    """
     rows = np.zeros(len(batch), admission.ROW)
     parts, start = [], 0
     for number, block in enumerate(batch.blocks):
@@ -64,10 +68,11 @@ def admit(
         except Rejected as error:
             own["track"], own["action"] = NONE, admission.SKIP
             counts.reject(block, block.kind if block.kind in kinds else "other", error, len(own))
-    events = table.admit(rows, batch.sequence())
-    chosen = [(part, _count(part, rows[part.span], counts)) for part in parts]
-    streams = {part.number: part.stream for part in parts}
-    return Admitted(rows, events, [(part, some) for part, some in chosen if some is not None], streams)
+    events = table.admit(rows, sequence)
+    chosen = [(part, some) for part in parts if (some := _count(part, rows[part.span], counts)) is not None]
+    if batch.order is not None and len({part.block.kind for part, _ in chosen}) < len(chosen):
+        chosen = _in_turn(chosen, rows, events)
+    return Admitted(rows, events, chosen, {part.number: part.stream for part in parts})
 
 
 def row_faults(block: Block, *accepted: Accepted) -> Iterator[tuple[np.ndarray, Rejected]]:
@@ -128,3 +133,23 @@ def _count(part: Part, rows: np.ndarray, counts: Counts) -> Index | None:
     if outcomes[admission.PROCESSED] == len(block):
         return part.span
     return part.span.start + np.flatnonzero(rows["outcome"] == admission.PROCESSED)
+
+
+def _in_turn(chosen: list[tuple[Part, Index]], rows: np.ndarray, events: np.ndarray) -> list[tuple[Part, Index]]:
+    """The same rows, cut so that a recognizer which takes one piece after another gets each channel's in order.
+
+    A channel whose meta or layout changes and changes back has rows in two blocks, by turns. Each time that it
+    goes back to an earlier block, it goes on in another round of the blocks.
+    """
+    numbers = events["row"][events["row"] != NONE]
+    numbers = numbers[rows["channel"][numbers].argsort(kind="stable")]
+    channel, part = rows["channel"][numbers], rows["part"][numbers]
+    goes_back = (part[1:] < part[:-1]) & (channel[1:] == channel[:-1])
+    if not goes_back.any():
+        return chosen
+    rounds = np.append(0, goes_back.cumsum())
+    rounds -= rounds[channel.searchsorted(channel)]
+    order = np.lexsort((numbers, rounds))
+    pieces = np.split(numbers[order], 1 + np.flatnonzero(np.diff(rounds[order]) | np.diff(part[order])))
+    by_number = {one.number: one for one, _ in chosen}
+    return [(by_number[rows["part"][piece[0]]], piece) for piece in pieces]

@@ -60,6 +60,21 @@ def plug_in(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
+def torchvision():
+    """timm imports torchvision, which fails if it was built for CUDA and PyTorch was not.
+
+    Only its two detection operators are then missing. Nothing here calls them, so declaring them is enough.
+    """
+    import torch
+
+    try:
+        import torchvision  # noqa: F401
+    except RuntimeError:
+        for operator in ("nms", "qnms"):
+            torch.library.define(f"torchvision::{operator}", "(Tensor dets, Tensor scores, float threshold) -> Tensor")
+
+
+@pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
     """A Dask scheduler and two workers on loopback."""
     with LocalCluster(tmp_path_factory.mktemp("dask")) as started:

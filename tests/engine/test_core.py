@@ -2,17 +2,20 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nctr import Block, Engine
 from nctr.adapters.rows import Row, batch_of
 from nctr.engine.bundle import Bundle
 from nctr.engine.limits import MAX_CHANNELS, MAX_STREAMS
+from nctr.tools.recognizers.ir import simulate as infrared
+from nctr.tools.simulators.flights import flight_block
 from nctr.tools.simulators.scene import SITE, scene
 from support import HRRP, profiles, report
 
 BUNDLE = Bundle.read(HRRP)
+WINDOWED = [Bundle.read(HRRP.with_name(name)) for name in ("ir", "intent", "chaff")]
 
 
 def engine_for(**tracks):
@@ -184,6 +187,24 @@ def test_the_first_model_that_fits_takes_the_rows_and_warming_up_changes_nothing
     warm.warm_up()
     assert not warm.counts.observations
     assert list(cold.process(profiles(x))) == list(warm.process(profiles(x)))
+
+
+@pytest.mark.bounds
+@settings(max_examples=10)
+@given(st.integers(0, 10**6))
+def test_a_channel_whose_rows_lie_in_several_blocks_by_turns_is_observed_in_order(seed):
+    rng = np.random.default_rng(seed)
+    blocks = [flight_block("attack", str(track), "tracker", 70, track) for track in range(2)]
+    blocks += infrared.track_blocks("warhead", "2", 8, 25, rng, rng)
+    rows = [
+        Row(one.kind, one.source, one.track[n], one.t[n], {k: v[n] for k, v in one.columns.items()}, one.meta)
+        for one in blocks
+        for n in range(len(one))
+    ]
+    rows.sort(key=lambda row: row.t)
+    varied = [row._replace(meta=row.meta | {"note": int(rng.integers(3))}) for row in rows]
+    plain, mixed = (list(Engine(WINDOWED, {"site": SITE}).process(batch_of(some))) for some in (rows, varied))
+    assert (mixed, plain[-1]["intent"] != "unknown") == (plain, True)
 
 
 def test_warming_up_between_real_rows_changes_no_result():

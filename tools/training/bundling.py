@@ -1,7 +1,7 @@
 """What every trainer does before and after its model: settle the classes, and write the bundle."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,12 @@ def labels_of(data: DataSet) -> np.ndarray:
     if (data.label == "").any():
         raise NctrError(f"row {np.argmax(data.label == '')} has an empty label")
     return data.label
+
+
+def class_numbers(label: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+    """The place of each row's label among the classes."""
+    distinct, places = np.unique(label, return_inverse=True)
+    return np.array([classes.index(name) for name in distinct.tolist()], np.int64)[places]
 
 
 def tree_for(labels: Iterable[str], parents: Table | None = None) -> ClassTree:

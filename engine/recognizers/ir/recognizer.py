@@ -127,16 +127,20 @@ def runs(block: Block) -> np.ndarray:
 
 
 def accept(block: Block, accepts: Accepts, grid: Grid, name: str) -> Accepted:
-    """The rows as runs, with the band that the features are to use in meta. A NaN within a run is a gap."""
+    """The rows as runs, with the band that the features are to use in meta."""
     meta, x = block.read_meta(IrMeta), runs(block)
     if grid.rate_hz and meta.rate_hz and meta.rate_hz * MAX_BRIDGE < grid.rate_hz:
         least_hz = grid.rate_hz / MAX_BRIDGE
         raise Rejected("no_model", f"rate_hz is {meta.rate_hz:g}, and model {name} accepts {least_hz:g} or more")
     if grid.rate_hz and meta.rate_hz and x.shape[1] / meta.rate_hz > (longest_s := MAX_RUN / grid.rate_hz):
         raise Rejected("limit", f"a run lasts longer than {longest_s:g} s")
-    band_um = _band(meta.band_um, accepts.bands_um, name)
-    block = Block(block.kind, block.source, block.track, block.t, {"x": x}, {"band_um": band_um})
-    block.meta["rate_hz"], faults = meta.rate_hz, []
+    settled = {"band_um": _band(meta.band_um, accepts.bands_um, name), "rate_hz": meta.rate_hz}
+    return screened(Block(block.kind, block.source, block.track, block.t, {"x": x}, settled), x, meta)
+
+
+def screened(block: Block, x: np.ndarray, meta: IrMeta) -> Accepted:
+    """The block with the faults and the band of its runs `x`, which depend on no model. A NaN in a run is a gap."""
+    faults = []
     if not np.isfinite(x).all():
         unusable = np.isinf(x).any(axis=1) | np.isnan(x).all(axis=1)
         faults.append((unusable, Rejected("not_finite", "x holds an infinity, or nothing but NaN")))

@@ -22,9 +22,10 @@ from nctr.tools.recognizers.chaff.curves import fit_surrogate
 from nctr.tools.recognizers.chaff.simulate import CHAFF, OTHERS, Watch
 from nctr.tools.simulators import flights
 from nctr.tools.terminal import progress
-from nctr.tools.training.bundling import check_destination, make_bundle, tree_for, write_bundle
+from nctr.tools.training.bundling import tree_for
 from nctr.tools.training.export import export
 from nctr.tools.training.loop import Inputs, Plan, fit, predict
+from nctr.tools.training.run import Run
 
 FALSE_ALARMS = 0.003  # the share of the validation's other objects that are allowed to pass for chaff
 TRACKS, TRACKS_AT_ONCE = 120_000, 500
@@ -62,8 +63,7 @@ class Judge(nn.Module):
 
 def train(curves: Curves, out: Path, seed: int = 0, scale: float = 1.0) -> Bundle:
     """Write a bundle to `out`. `scale` multiplies the steps of training and the tracks that are simulated."""
-    torch.set_num_threads(1)
-    check_destination(out)
+    run = Run(out)
     domain = curves.domain()
     network, fitted = fit_surrogate(curves, max(200, round(12_000 * scale)), seed)
     middle = domain.spans().mean(axis=1, dtype=np.float32)[None]
@@ -74,8 +74,7 @@ def train(curves: Curves, out: Path, seed: int = 0, scale: float = 1.0) -> Bundl
     examples = {"match": np.linspace(-1, 1, len(MATCH), dtype=np.float32)[None], "conditions": middle}
     both = compose.merge_models(_graph(export(judge, {"match": examples["match"]}), "judge/", "scores"), graph, [])
     del both.opset_import[1:]  # each brought the same one
-    bundle = make_bundle(
-        out.resolve().name,
+    return run.finish(
         both.SerializeToString(),
         examples,
         recognizer="chaff",
@@ -93,8 +92,6 @@ def train(curves: Curves, out: Path, seed: int = 0, scale: float = 1.0) -> Bundl
             "judge": judged,
         },
     )
-    write_bundle(out, bundle)
-    return bundle
 
 
 def _graph(exported: bytes, prefix: str, output: str) -> onnx.ModelProto:

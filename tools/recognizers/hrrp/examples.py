@@ -12,6 +12,7 @@ from nctr.engine.errors import NctrError
 from nctr.engine.recognizers.hrrp import recognizer as hrrp
 from nctr.engine.recognizers.hrrp.profiles import amplitude, prepare
 from nctr.engine.recognizers.hrrp.recognizer import Accepts, HrrpMeta, Preprocessing
+from nctr.engine.screening import row_faults
 from nctr.tools.recognizers.hrrp import simulate as simulator
 from nctr.tools.recognizers.hrrp.scattering import CELL_M, CELLS, add_noise
 from nctr.tools.simulators import midcourse
@@ -51,8 +52,8 @@ def usable(data: DataSet, warn: Callable[[str], None]) -> tuple[DataSet, Accepts
         meta.scale = "db"
     accepts = Accepts(x.shape[1], meta.cell_m, meta.scale or "linear", "aspect_deg" in block.columns)
     accepted = hrrp.accept(block, accepts, Preprocessing(), "")
-    good = np.isfinite(block.t)
-    for mask, error in accepted.faults:
+    good = np.ones(len(block), bool)  # each profile is a look by itself, so their order does not matter
+    for mask, error in row_faults(block, accepted):
         if (mask & good).any():
             warn(f"{np.sum(mask & good)} rows are left out, the first being row {np.argmax(mask)}: {error}")
         good &= ~mask

@@ -1,13 +1,11 @@
 """Train, calibrate and bundle an HRRP network."""
 
 import hashlib
-import shutil
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import nn
 
 from nctr.engine.block import Block
@@ -18,9 +16,14 @@ from nctr.engine.tree import UNKNOWN, Table
 from nctr.tools.recognizers.hrrp.calibration import calibrated, reference_inputs
 from nctr.tools.recognizers.hrrp.examples import Examples
 from nctr.tools.recognizers.hrrp.networks import NETWORKS, Standardise
-from nctr.tools.training.bundling import check_destination, labels_of, make_bundle, tree_for, write_bundle
+from nctr.tools.training.bundling import (
+    class_numbers,
+    labels_of,
+    tree_for,
+)
 from nctr.tools.training.export import export
 from nctr.tools.training.loop import Checkpoint, Inputs, Plan, fit, predict, validation_loss
+from nctr.tools.training.run import Run
 from nctr.tools.training.splits import folds_by_track
 
 FEW_ROWS = 8000  # up to here every track takes a turn at being held out, and the final network sees them all
@@ -40,15 +43,11 @@ def train(
     parents: Table | None = None,
 ) -> Bundle:
     """Write a bundle to `out`. Each network is shown `frames` profiles; the default suits the data's size."""
-    torch.set_num_threads(1)  # these networks are too small to gain from more, and a seed then repeats
     label, block = labels_of(examples.data), examples.data.block
     tree = tree_for(label, parents)
     classes = [*(name for name in tree.names[1:] if name in label), UNKNOWN]
-    check_destination(out)
-    checkpoints = out / "checkpoints.nctr"
-    if not resume:
-        shutil.rmtree(checkpoints, ignore_errors=True)
-    trainer = _Trainer(examples, arch, classes, frames, seed, checkpoints)
+    run = Run(out, resume)
+    trainer = _Trainer(examples, arch, classes, frames, seed, run.checkpoints)
 
     few = len(label) <= FEW_ROWS
     folds = FOLDS if few else max(6, len(label) // HELD_OUT_ROWS)
@@ -66,8 +65,7 @@ def train(
         network, budget = trainer.fit("final network", np.arange(len(label)), None)
 
     checks = model_inputs(trials[0][1].take(slice(64)), examples.accepts, Preprocessing())[0]
-    bundle = make_bundle(
-        out.resolve().name,
+    return run.finish(
         export(network, checks),
         reference_inputs(examples.accepts, Preprocessing()),
         recognizer="hrrp",
@@ -85,9 +83,6 @@ def train(
             **scores,
         },
     )
-    write_bundle(out, bundle)
-    shutil.rmtree(checkpoints)
-    return bundle
 
 
 class _Trainer:
@@ -101,9 +96,8 @@ class _Trainer:
         checkpoints: Path,
     ) -> None:
         self._examples, self._checkpoints, self._unknown = examples, checkpoints, classes.index(UNKNOWN)
-        names, places = np.unique(labels_of(examples.data), return_inverse=True)
-        self._targets = np.array([classes.index(name) for name in names])[places]
-        rows, cells = len(places), examples.accepts.cells
+        self._targets = class_numbers(labels_of(examples.data), classes)
+        rows, cells = len(self._targets), examples.accepts.cells
         frames = frames or int(np.clip(60 * rows, 40_000, 2_000_000))
         self._batch = int(np.clip(2 ** round(np.log2(frames / 4000)), 64, 256))
         self._plan = Plan(

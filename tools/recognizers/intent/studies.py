@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.special import softmax
 from torch import nn
 
@@ -17,9 +18,10 @@ from nctr.engine.recognizers.intent.features import FRAMES
 from nctr.models_onnx import FOLDER
 from nctr.tools.bench.report import Figures, cpu_seconds, percent
 from nctr.tools.recognizers.intent.costs import ranked
-from nctr.tools.recognizers.intent.train import Lessons, fit_network, simulated_lessons, targets_of
+from nctr.tools.recognizers.intent.train import Lessons, fit_network, simulated_lessons
 from nctr.tools.recognizers.intent.windows import Examples, simulated
 from nctr.tools.simulators.flights import INTENTIONS, evenly
+from nctr.tools.training.bundling import class_numbers
 from nctr.tools.training.export import export
 
 TEST_SEED = 20_004
@@ -58,7 +60,9 @@ def run(folder: Path, scale: float) -> Iterator[Figures]:
         test = _one_window_each(max(2, round(TEST_FLIGHTS * scale)), sensor)
         logits = {name: model({"x": test.x})[:, columns[name]] for name, model in models.items()}
         logits["GRU-FCN, least expected cost"] = -softmax(logits["GRU-FCN"], axis=1) @ costs.scoring
-        scores = {name: costs.score(targets_of(test, NAMES), one.argmax(axis=1)) for name, one in logits.items()}
+        scores = {
+            name: costs.score(class_numbers(test.label, NAMES), one.argmax(axis=1)) for name, one in logits.items()
+        }
         rows = [[name, percent(one.pop("accuracy")), *one.values()] for name, one in scores.items()]
         headings = ["network", "% right", "mean cost", "high-cost errors", "low-cost errors"]
         yield Figures(f"A full window of each of {len(test.x):,} simulated flights, {seen}", headings, rows)
@@ -85,6 +89,7 @@ def _train(lessons: Lessons, arch: str, preset: str, windows: int, out: Path) ->
             if choice not in best or loss(score) <= best[choice][0]:
                 best[choice] = loss(score), copy.deepcopy(network)
 
+    torch.set_num_threads(1)
     _, budget = fit_network(lessons, ranked(NAMES, preset), arch, windows, 0, watch=keep)
     out.mkdir(parents=True, exist_ok=True)
     for choice, (_, network) in best.items():

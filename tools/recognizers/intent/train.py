@@ -6,7 +6,6 @@ Its two halves, as reconstructed here, are a loss and a choice of checkpoint:
 """
 
 import hashlib
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,10 +31,11 @@ from nctr.tools.recognizers.intent.windows import (
     windows_of,
 )
 from nctr.tools.simulators import flights
-from nctr.tools.training.bundling import check_destination, make_bundle, tree_for, write_bundle
+from nctr.tools.training.bundling import class_numbers, tree_for
 from nctr.tools.training.calibration import HeldOut, calibrate
 from nctr.tools.training.export import export
 from nctr.tools.training.loop import Checkpoint, Inputs, Loss, Plan, fit, predict
+from nctr.tools.training.run import Run
 from nctr.tools.training.splits import folds_by_track
 
 COST_WEIGHT = 20.0
@@ -103,11 +103,6 @@ def cost_sensitive_loss(weights: np.ndarray) -> Loss:
     return loss
 
 
-def targets_of(examples: Examples, names: list[str]) -> np.ndarray:
-    distinct, places = np.unique(examples.label, return_inverse=True)
-    return np.array([names.index(name) for name in distinct])[places]
-
-
 def fit_network(
     lessons: Lessons,
     costs: Costs,
@@ -121,14 +116,13 @@ def fit_network(
 
     The checkpoint is chosen by C-ACC if there are training costs, and else by accuracy. `watch` sees each one.
     """
-    torch.set_num_threads(1)
-    x, targets = lessons.training.x, targets_of(lessons.training, costs.names)
+    x, targets = lessons.training.x, class_numbers(lessons.training.label, costs.names)
     batch = int(np.clip(2 ** round(np.log2(windows / 4000)), 32, 256))
     strange = outsiders(x, min(len(x), 20_000), np.random.default_rng([seed, 3]))
     checked = lessons.validation.take(
         np.arange(0, len(lessons.validation.x), 1 + len(lessons.validation.x) // CHOICE_ROWS)
     )
-    truth = targets_of(checked, costs.names)
+    truth = class_numbers(checked.label, costs.names)
 
     def draw(rng: np.random.Generator) -> tuple[Inputs, np.ndarray]:
         rows, outside = rng.integers(len(x), size=batch), batch // OUTSIDE_ROWS
@@ -172,12 +166,9 @@ def train(
     tree = tree_for(np.unique(lessons.training.label), parents)
     costs = costs.over([name for name in tree.names[1:] if name in lessons.training.label])
     classes, validation = [*costs.names, UNKNOWN], lessons.validation
-    check_destination(out)
-    checkpoints = out / "checkpoints.nctr"
-    if not resume:
-        shutil.rmtree(checkpoints, ignore_errors=True)
+    run = Run(out, resume)
     windows = windows or int(np.clip(30 * len(lessons.training.x), 60_000, 4e6 if arch == "compact" else 1e6))
-    network, budget = fit_network(lessons, costs, arch, windows, seed, checkpoints / "network.pt")
+    network, budget = fit_network(lessons, costs, arch, windows, seed, run.checkpoints / "network.pt")
 
     logits = predict(network, {"x": validation.x})
     held_out = HeldOut(
@@ -185,9 +176,8 @@ def train(
     )
     strange = predict(network, {"x": outsiders(validation.x, 2000, np.random.default_rng([seed, 4]))})
     summary = held_out.summary(classes)
-    summary["held_out"] |= costs.score(targets_of(validation, costs.names), logits[:, :-1].argmax(axis=1))
-    bundle = make_bundle(
-        out.resolve().name,
+    summary["held_out"] |= costs.score(class_numbers(validation.label, costs.names), logits[:, :-1].argmax(axis=1))
+    return run.finish(
         export(network, {"x": validation.x[:64]}),
         intent.reference_window(),
         recognizer="intent",
@@ -206,6 +196,3 @@ def train(
             **summary,
         },
     )
-    write_bundle(out, bundle)
-    shutil.rmtree(checkpoints)
-    return bundle

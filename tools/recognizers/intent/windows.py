@@ -7,12 +7,13 @@ import numpy as np
 
 from nctr.adapters.files.datasets import DataSet
 from nctr.engine.block import Block
-from nctr.engine.config import TracksConfig
 from nctr.engine.errors import NctrError
+from nctr.engine.recognizers import Accepted
 from nctr.engine.recognizers.intent import recognizer as intent
 from nctr.engine.recognizers.intent.features import BEARINGS, FEATURES, FRAMES, HEIGHT, SPEED, STEP, TYPES, Windows
 from nctr.engine.recognizers.kinematics import fixes as kinematics
 from nctr.tools.simulators import flights
+from nctr.tools.training.admission import admitted
 from nctr.tools.training.bundling import labels_of
 
 BEARING_PLACES = [FEATURES.index(name) for name in BEARINGS]
@@ -62,28 +63,25 @@ def windows_of(
     if not optional:
         columns = {name: x for name, x in block.columns.items() if name in kinematics.GEODETIC | kinematics.LOCAL}
         block = Block(block.kind, block.source, block.track, block.t, columns)
-    accepted = kinematics.accept(block, site)
-    intent.require_site(accepted.block)
-    good = np.isfinite(block.t)
-    for mask, fault in accepted.faults:
-        warn(f"{np.count_nonzero(mask):,} rows are left out: {fault}")
-        good &= ~mask
-    track = np.array(block.track)
-    channel = np.unique(track if data.sources is None else np.strings.add(data.sources, track), return_inverse=True)[1]
-    order = np.flatnonzero(good)[np.lexsort((block.t[good], channel[good]))]
-    gap_s = np.diff(block.t[order], prepend=-np.inf)
-    fresh = (np.diff(channel[order], prepend=-1) != 0) | (gap_s > TracksConfig().time_to_live_s)
-    order, fresh, gap_s = (array[fresh | (gap_s > 0)] for array in (order, fresh, gap_s))
-    share = most / max(1.0, np.minimum(gap_s[~fresh] / frame_s, 1).sum())
 
-    fixes, types = kinematics.fixes(accepted.block), np.zeros((len(block), len(TYPES)))
+    def accept(sent: Block) -> Accepted:
+        accepted = kinematics.accept(sent, site)
+        intent.require_site(accepted.block)
+        return accepted
+
+    streams = admitted(data._replace(block=block), accept, warn)
+    order, fresh = (np.concatenate([getattr(one, name) for one in streams]) for name in ("rows", "fresh"))
+    fixes = np.concatenate([kinematics.fixes(one.block) for one in streams])
+    share = most / max(1.0, np.minimum(np.diff(fixes["t"])[~fresh[1:]] / frame_s, 1).sum())
+
+    track, types = np.array(block.track), np.zeros((len(block), len(TYPES)))
     for place, name in enumerate(TYPES):
         types[:, place] = np.nan_to_num(block.columns.get(name, 0.0)).clip(0, 1)
     state, rng, parts = Windows(frame_s), np.random.default_rng(0), []
-    for start in range(0, max(1, len(order)), intent.CHUNK_ROWS):
+    for start in range(0, len(order), intent.CHUNK_ROWS):
         some = slice(start, start + intent.CHUNK_ROWS)
         rows = order[some]
-        due, x, frames = state.push(fixes[rows], types[rows], np.zeros(len(rows), np.int32), fresh[some])
+        due, x, frames = state.push(fixes[some], types[rows], np.zeros(len(rows), np.int32), fresh[some])
         rows = rows[due]
         parts.append(Examples(x, label[rows], track[rows], block.t[rows], frames).take(rng.random(len(x)) < share))
     return Examples.joined(parts)

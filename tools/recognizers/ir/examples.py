@@ -1,20 +1,20 @@
 """From labelled tracks to labelled windows, by the engine's own admission and windowing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from nctr.adapters.files.datasets import DataSet, data_set_batch
+from nctr.adapters.files.datasets import DataSet
 from nctr.engine.block import Block
-from nctr.engine.config import TracksConfig
 from nctr.engine.errors import NctrError
 from nctr.engine.recognizers.ir.radiance import Band
-from nctr.engine.recognizers.ir.recognizer import Accepts, Features, IrMeta, accept, runs
+from nctr.engine.recognizers.ir.recognizer import Accepts, Features, IrMeta, accept, runs, screened
 from nctr.engine.recognizers.ir.windows import MAX_WINDOW, MIN_WINDOW, Grid, Windows
 from nctr.engine.tree import UNKNOWN
 from nctr.tools.recognizers.ir.isvm import Vectors
-from nctr.tools.training.bundling import labels_of
+from nctr.tools.training.admission import admitted
+from nctr.tools.training.bundling import class_numbers, labels_of
 
 WINDOW = 400  # ticks, unless the tracks are shorter or are single runs
 HOPS = 4  # in a window
@@ -42,24 +42,17 @@ class Examples(NamedTuple):
         x = np.empty((len(self.label), features.width), np.float32)
         for number in np.unique(self.stream):
             x[self.stream == number] = features(self.windows[self.stream == number], self.bands_um[number])
-        names, places = np.unique(self.label, return_inverse=True)
-        label = np.array([classes.index(name) for name in names], np.int32)[places]
+        label = class_numbers(self.label, classes).astype(np.int32)
         track = rng.integers(2**62, size=self.track.max() + 1)[self.track]
         return Vectors(x, label, np.ones(len(x), np.float32), track, self.stream.astype(np.int16), self.t)
 
 
-def streams_of(data: DataSet) -> list[Stream]:
+def streams_of(data: DataSet, warn: Callable[[str], None]) -> list[Stream]:
     if data.block.kind != "ir":
         raise NctrError(f"the data holds {data.block.kind} rows, not ir rows")
-    label, batch, streams = labels_of(data), data_set_batch(data), []
-    for number, block in enumerate(batch.blocks):
-        _, track = np.unique(block.track, return_inverse=True)
-        order = np.lexsort((block.t, track))
-        own = label[batch.block_numbers() == number][order]
-        first = np.append(True, (np.diff(track[order]) != 0) | (own[1:] != own[:-1]))
-        first[1:] |= np.diff(block.t[order]) > TracksConfig().time_to_live_s
-        streams.append(Stream(block.take(order), block.read_meta(IrMeta), own, first))
-    return streams
+    label = labels_of(data)
+    streams = admitted(data, lambda block: screened(block, runs(block), block.read_meta(IrMeta)), warn, by_label=True)
+    return [Stream(block, block.read_meta(IrMeta), label[rows], fresh) for block, rows, fresh in streams]
 
 
 def bands_of(streams: list[Stream]) -> list[Band]:
@@ -108,23 +101,21 @@ def _longest_flats(stream: Stream) -> np.ndarray:
     return np.maximum.reduceat(np.diff(begin, append=x.size), np.searchsorted(begin, starts))
 
 
-def examples_of(
-    streams: list[Stream], grid: Grid, accepts: Accepts, rng: np.random.Generator, warn: Callable[[str], None]
-) -> Examples:
+def examples_of(streams: list[Stream], grid: Grid, accepts: Accepts, rng: np.random.Generator) -> Examples:
     """The windows that the engine would form, or a random share of them if they are too many."""
     names = np.unique(np.concatenate([stream.block.track for stream in streams]))
     expected = sum(stream.block.columns["x"].size for stream in streams) / grid.hop
     parts, bands = [], []
     for number, stream in enumerate(streams):
-        block, faults, *_ = accept(stream.block, accepts, grid, "being trained")
+        block, track = (
+            accept(stream.block, accepts, grid, "being trained").block,
+            names.searchsorted(stream.block.track),
+        )
         bands.append(block.meta["band_um"])
-        usable = np.isfinite(block.t) & (stream.first | (np.diff(block.t, prepend=0) > 0))
-        for mask, _ in faults:
-            usable &= ~mask
-        if not usable.all():
-            warn(f"{np.sum(~usable):,} rows of {block.source} are duplicates or not finite, and are left out")
-        track = np.searchsorted(names, block.track)
-        for windows, rows in _windows(block, stream.first, np.flatnonzero(usable & (stream.label != UNKNOWN)), grid):
+        known = np.flatnonzero(stream.label != UNKNOWN)
+        x, t, fresh = block.columns["x"][known], block.t[known], stream.first[known]
+        for windows, due in Windows(grid).add(x, t, block.meta["rate_hz"], np.zeros(len(x), np.int32), fresh):
+            rows = known[due]
             chosen = rng.random(len(rows)) * expected < MAX_WINDOWS
             rows = rows[chosen]
             parts.append((windows[chosen], stream.label[rows], track[rows], np.full(len(rows), number), block.t[rows]))
@@ -134,12 +125,3 @@ def examples_of(
     if lost := {name for stream in streams for name in np.unique(stream.label)} - {UNKNOWN, *examples.label}:
         raise NctrError(f"class {str(min(lost))!r} gives no window: its tracks are too short, too few or stuck")
     return examples
-
-
-def _windows(block: Block, first: np.ndarray, rows: np.ndarray, grid: Grid) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The tracks come one after another, so they take turns in one channel."""
-    fresh, channel = np.diff(np.cumsum(first)[rows], prepend=0) > 0, np.zeros(len(rows), np.int32)
-    for windows, due in Windows(grid).add(
-        block.columns["x"][rows], block.t[rows], block.meta["rate_hz"], channel, fresh
-    ):
-        yield windows, rows[due]

@@ -86,10 +86,10 @@ def train(
     data: DataSet, name: str, origin: str, *,
     window: int | None = None, seed: int = 0, parents: Table | None = None, warn: Callable[[str], None] = note,
 ) -> Bundle:  # fmt: skip
-    rng, streams = np.random.default_rng([seed, 2]), streams_of(data)
+    rng, streams = np.random.default_rng([seed, 2]), streams_of(data, warn)
     tree = tree_for(np.concatenate([np.unique(stream.label) for stream in streams]), parents)
     grid, accepts = grid_for(streams, window), Accepts(bands_of(streams))
-    examples = examples_of(streams, grid, accepts, rng, warn)
+    examples = examples_of(streams, grid, accepts, rng)
     classes = [one for one in tree.names if one in examples.label]
     _require_two(examples.label, classes)
     preprocessing = with_patterns(grid, examples.windows, rng)
@@ -109,12 +109,12 @@ def update(
 
     A kernel and C that were chosen on few windows are chosen again each time that the windows have doubled.
     """
-    memory, streams, history = Memory.of(old), streams_of(data), old.manifest.training
+    memory, streams, history = Memory.of(old), streams_of(data, warn), old.manifest.training
     rng = np.random.default_rng([seed, 2, memory.seen.sum()])
     preprocessing, accepts = declared(old, "preprocessing", Preprocessing), declared(old, "accepts", Accepts)
     if accepts.bands_um:
         accepts = Accepts(sorted({*accepts.bands_um, *bands_of(streams)}))
-    examples = examples_of(streams, preprocessing.grid, accepts, rng, warn)
+    examples = examples_of(streams, preprocessing.grid, accepts, rng)
     added = sorted(set(examples.label.tolist()) - set(memory.classes))
     _require_two(examples.label, added)
     memory = replace(memory, classes=memory.classes + added, seen=np.pad(memory.seen, (0, len(added))))

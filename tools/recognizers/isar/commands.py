@@ -151,30 +151,28 @@ def _read(file: Path, track: str | None, read: ReadOptions) -> tuple["Dwell", bo
     import numpy as np
 
     from nctr.adapters.files.inputs import read_data_set
+    from nctr.engine.config import YEAR_S, TracksConfig
     from nctr.engine.recognizers.isar.imaging.dwell import Dwell
     from nctr.engine.recognizers.isar.imaging.focus import MIN_BURSTS
     from nctr.engine.recognizers.isar.recognizer import accept
+    from nctr.tools.training.admission import admitted
 
-    block = read_data_set(file, dataclasses.replace(read, kind=read.kind or "pulses")).block
-    tracks = list(dict.fromkeys(block.track))
+    data = read_data_set(file, dataclasses.replace(read, kind=read.kind or "pulses"))
+    tracks = list(dict.fromkeys(data.block.track))
     if track not in tracks and (track or len(tracks) > 1):
         raise NctrError(f"{file}: choose one of its {len(tracks)} tracks with --track; {suggest(track or '', tracks)}")
-    block = block.take(np.flatnonzero(np.array(block.track) == (track or tracks[0])))
-    if block.column("x").size > MAX_RECORD:
-        raise NctrError(f"{file}: the record has {block.column('x').size:,} samples, and the limit is {MAX_RECORD:,}")
-    block, faults, *_ = accept(block)
+    data = data.take(np.flatnonzero(np.array(data.block.track) == (track or tracks[0])))
+    if (samples := data.block.column("x").size) > MAX_RECORD:
+        raise NctrError(f"{file}: the record has {samples:,} samples, and the limit is {MAX_RECORD:,}")
+    streams = admitted(data, accept, read.warn, tracks=TracksConfig(time_to_live_s=YEAR_S))  # it is one record
+    block = max((one.block for one in streams), key=len)
     if "radar" not in block.meta:
         raise NctrError(f"{file} holds images, and not pulses")
-    good = np.isfinite(block.t) & block.columns["x"].any(axis=1)
-    for rows, fault in faults:
-        read.warn(f"{rows.sum()} bursts are left out: {fault}")
-        good &= ~rows
-    t, first = np.unique(block.t[good], return_index=True)
-    if len(t) < MIN_BURSTS:
+    if len(streams) > 1:
+        read.warn(f"{len(streams)} sources saw the track, and only the bursts of {block.source} are imaged")
+    block = block.take(np.flatnonzero(block.columns["x"].any(axis=1)))
+    if len(block) < MIN_BURSTS:
         raise NctrError(
-            f"{file}: an image needs {MIN_BURSTS} bursts with an echo and a time of their own, and it has {len(t)}"
+            f"{file}: an image needs {MIN_BURSTS} bursts with an echo and a time of their own, and it has {len(block)}"
         )
-    if len(t) < good.sum():
-        read.warn(f"{good.sum() - len(t)} bursts repeat another's time, and are left out")
-    timed = not np.array_equal(block.t, np.arange(len(block)))
-    return Dwell.of(block.take(np.flatnonzero(good)[first])), timed
+    return Dwell.of(block), not np.array_equal(data.block.t, np.arange(len(data.block)))

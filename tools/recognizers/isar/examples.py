@@ -1,6 +1,7 @@
 """What an ISAR network learns from: chips from the simulator, the paper's database or a user's file."""
 
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,12 @@ import numpy as np
 from nctr.adapters.files.datasets import DataSet
 from nctr.engine.block import Block
 from nctr.engine.errors import NctrError
-from nctr.engine.recognizers.isar.dwells import FIRST_LOOK
+from nctr.engine.recognizers.isar.dwells import FIRST_LOOK, Due, DwellBuffers
 from nctr.engine.recognizers.isar.imaging.chip import chip, depth_m
-from nctr.engine.recognizers.isar.imaging.dwell import Dwell
-from nctr.engine.recognizers.isar.recognizer import accept
+from nctr.engine.recognizers.isar.recognizer import accept, worth_classifying
 from nctr.tools.recognizers.isar.simulate.images import varied_pictures
 from nctr.tools.simulators.aircraft import Airframe
+from nctr.tools.training.admission import Channels, admitted
 from nctr.tools.training.bundling import labels_of
 from nctr.tools.training.splits import folds_by_track
 
@@ -42,32 +43,23 @@ def split(data: DataSet, origin: str, seed: int) -> Examples:
 
 
 def chips_of(data: DataSet, bursts: int, warn: Callable[[str], None]) -> DataSet:
-    """A user's chips, or the chips of each dwell of `bursts` rows in their pulses."""
-    label, accepted = labels_of(data), accept(data.block)
-    good = np.isfinite(data.block.t)
-    for rows, fault in accepted.faults:
-        warn(f"{rows.sum():,} rows are left out: {fault}")
-        good &= ~rows
-    if not good.any():
-        raise NctrError("no row of the data can be used")
-    if "radar" not in accepted.block.meta:
+    """A user's chips, or the chips of the dwells that the engine would form of their pulses."""
+    label, streams = labels_of(data), admitted(data, accept, warn, by_label=True)
+    if "radar" not in streams[0].block.meta:
+        rows = np.concatenate([one.rows for one in streams])
+        chips = DataSet.concatenate(DataSet(one.block, label[one.rows]) for one in streams)
         if "aspect_deg" in data.block.columns:
-            accepted.block.columns["aspect_deg"] = data.block.columns["aspect_deg"]
-        return DataSet(accepted.block, label).take(np.flatnonzero(good))
+            chips.block.columns["aspect_deg"] = data.block.columns["aspect_deg"][rows]
+        return chips.take(rows.argsort())
 
-    block, track, found, lost = accepted.block, np.array(data.block.track), [], 0
-    streams = [track, label] if data.sources is None else [track, label, data.sources]
-    stream = np.unique(np.stack(streams), axis=1, return_inverse=True)[1]
-    for number in np.unique(stream[good]):
-        rows = np.flatnonzero(good & (stream == number))
-        rows = rows[np.unique(block.t[rows], return_index=True)[1]]
-        for start in range(0, len(rows) - min(FIRST_LOOK, bursts) + 1, bursts):
-            part = rows[start : start + bursts]
-            image = Dwell.of(block.take(part)).focus()
-            if image is None or not image.usable:
-                lost += 1
+    found, lost = [], 0
+    for stream in streams:
+        for due in _dwells(stream, bursts):
+            image = (dwell := due.dwell()).focus()
+            if image is not None and worth_classifying(image, due.whole):
+                found.append((stream.rows[due.row], chip(image), depth_m(image, dwell.radar.cell_m)))
             else:
-                found.append((part[-1], chip(image), depth_m(image, block.meta["radar"].cell_m)))
+                lost += 1
     if not found:
         raise NctrError(
             f"no track gave a focused image; each needs {min(FIRST_LOOK, bursts)} bursts, as rows, of a turning target"
@@ -75,6 +67,16 @@ def chips_of(data: DataSet, bursts: int, warn: Callable[[str], None]) -> DataSet
     if lost:
         warn(f"{lost:,} of {lost + len(found):,} dwells are badly focused, and are left out")
     last, x, depths_m = map(np.array, zip(*found))
-    return DataSet(
-        Block(block.kind, block.source, track[last], block.t[last], {"x": x, "depth_m": depths_m}), label[last]
-    )
+    ends = data.block.take(last)
+    return DataSet(Block(ends.kind, ends.source, ends.track, ends.t, {"x": x, "depth_m": depths_m}), label[last])
+
+
+def _dwells(stream: Channels, bursts: int) -> Iterator[Due]:
+    """Each channel's whole dwells. One that has too few bursts for any gives its last early look."""
+    block, one_channel = stream.block, np.zeros(len(stream.block), np.int32)
+    x, range_start_m = block.columns["x"], block.columns["range_start_m"]
+    dues = DwellBuffers(bursts).add(block.meta["radar"], x, block.t, range_start_m, one_channel, stream.fresh)
+    channel = stream.fresh.cumsum()
+    for _, own in itertools.groupby(dues, lambda due: channel[due.row]):
+        looks = list(own)
+        yield from [due for due in looks if due.whole] or looks[-1:]

@@ -4,7 +4,6 @@ Each takes `x`, chips (rows, SIZE, SIZE) of uint8, and `size`, the (rows, 2) of 
 paper's images have axes in metres, so its networks see an aircraft's size too.
 """
 
-import contextlib
 from itertools import pairwise
 from typing import Any
 
@@ -98,22 +97,12 @@ class _LastFeatures(nn.Module):
 
 
 def _import_timm() -> Any:
-    """timm imports torchvision, which fails if it was built for CUDA and PyTorch was not.
-
-    Only its two detection operators are then missing. Nothing here calls them, so declaring them is enough.
-    """
-    try:
-        with contextlib.suppress(ImportError):
-            import torchvision  # noqa: F401
-    except RuntimeError:
-        for operator in ("nms", "qnms"):
-            torch.library.define(
-                f"torchvision::{operator}", "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor"
-            )
     try:
         import timm
     except ImportError:
         raise NctrError("this network comes from timm: pip install timm") from None
+    except RuntimeError as error:  # timm imports torchvision, which fails if it was built for another PyTorch
+        raise NctrError(f"timm cannot be imported ({error}); install PyTorch and torchvision of one build") from None
     return timm
 
 

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from nctr.adapters.files.datasets import DataSet
 from nctr.engine.bundle import Bundle
@@ -18,10 +17,15 @@ from nctr.models_onnx import shipped_classes
 from nctr.tools.recognizers.isar import augmentation, networks
 from nctr.tools.recognizers.isar.examples import Examples
 from nctr.tools.recognizers.isar.simulate.images import varied_pictures
-from nctr.tools.training.bundling import check_destination, labels_of, make_bundle, tree_for, write_bundle
+from nctr.tools.training.bundling import (
+    class_numbers,
+    labels_of,
+    tree_for,
+)
 from nctr.tools.training.calibration import HeldOut, calibrate
 from nctr.tools.training.export import export
 from nctr.tools.training.loop import Checkpoint, Inputs, Plan, fit, validation_loss
+from nctr.tools.training.run import Run
 
 _LEARNING_RATES = {"compact": 4e-3, "cnn4": 2e-3, "vgg16": 1e-4, "vgg19": 1e-4, "resnet50": 1e-3}
 _LARGE_FRAMES = 4000  # a few minutes on one core, and far from what these networks can reach
@@ -44,8 +48,6 @@ def train(
 ) -> Bundle:
     """Write a bundle to `out`."""
     large = recipe.arch in networks.FROM_TIMM
-    if not large:
-        torch.set_num_threads(1)  # these are too small to gain from more, and a seed then repeats
     training, label = examples.training.block.columns, labels_of(examples.training)
     tree = _tree(label, parents)
     classes = [name for name in (*tree.names[1:], UNKNOWN) if name in label]
@@ -55,12 +57,9 @@ def train(
     if not len(known):
         raise NctrError("no row is left to validate on")
     held = examples.validation.take(known[:: 1 + len(known) // 300] if large else known)
-    check_destination(out)
-    checkpoint = out / "checkpoint.nctr"
-    if not resume:
-        checkpoint.unlink(missing_ok=True)
+    run = Run(out, resume, one_thread=not large)
 
-    targets, batch = _targets(label, classes), 16 if large else 64
+    targets, batch = class_numbers(label, classes), 16 if large else 64
     augment = augmentation.DEFAULT if recipe.arch == "compact" else augmentation.PAPER
 
     def draw(rng: np.random.Generator) -> tuple[Inputs, np.ndarray]:
@@ -70,14 +69,15 @@ def train(
 
     frames = recipe.frames or (_LARGE_FRAMES if large else max(22 * len(label), 30_000))
     checked = held.take(np.arange(0, len(held.block), 1 + len(held.block) // _CHECKED_ROWS))
+    key = f"{recipe} {classes} {hashlib.sha256(training['x'].tobytes()).hexdigest()}"
     network, budget = fit(
         partial(networks.build, recipe.arch, len(classes), recipe.pretrained, recipe.pixels),
         draw,
         Plan(max(1, frames // batch), _LEARNING_RATES[recipe.arch], 0.05, recipe.seed, bfloat16=True),
         validate=None
         if large
-        else validation_loss(model_inputs(*_chips(checked)), _targets(labels_of(checked), classes)),
-        checkpoint=Checkpoint(checkpoint, f"{recipe} {classes} {hashlib.sha256(training['x'].tobytes()).hexdigest()}"),
+        else validation_loss(model_inputs(*_chips(checked)), class_numbers(labels_of(checked), classes)),
+        checkpoint=Checkpoint(run.checkpoints / "network.pt", key),
         description=recipe.arch,
     )
 
@@ -88,8 +88,7 @@ def train(
     onnx = export(network, model_inputs(*outsiders))
     model = Model(onnx)
     held_out = HeldOut(scores(model, *_chips(held)), labels_of(held), held.block.track, held.block.t)
-    bundle = make_bundle(
-        out.resolve().name,
+    return run.finish(
         onnx,
         model_inputs(*(column[:1] for column in outsiders)),
         recognizer="isar",
@@ -109,9 +108,6 @@ def train(
             **held_out.summary(classes),
         },
     )
-    write_bundle(out, bundle)
-    checkpoint.unlink()
-    return bundle
 
 
 def _tree(label: np.ndarray, parents: Table | None) -> ClassTree:
@@ -125,7 +121,3 @@ def _tree(label: np.ndarray, parents: Table | None) -> ClassTree:
 
 def _chips(data: DataSet) -> tuple[np.ndarray, np.ndarray]:
     return data.block.columns["x"], data.block.columns["depth_m"]
-
-
-def _targets(label: np.ndarray, classes: list[str]) -> np.ndarray:
-    return np.array([classes.index(name) for name in label.tolist()])

@@ -100,6 +100,7 @@ def test_an_added_aircraft_is_learnt(cli, tmp_path):
     assert named["ring"] > 0.7 * sum(named.values())
 
 
+@pytest.mark.usefixtures("torchvision")
 @pytest.mark.parametrize("arch", ["vgg16", "vgg19", "resnet50"])
 def test_the_papers_large_networks_train_and_export(cli, tmp_path, arch):
     cli("simulate", "isar", "--every", 300, "--out", tmp_path / "few.npz")

@@ -62,7 +62,7 @@ def compare(data: DataSet, batch: np.ndarray, test: DataSet) -> list[list]:
 
 def _vectors(bundle: Bundle, data: DataSet) -> Vectors:
     preprocessing, rng = declared(bundle, "preprocessing", Preprocessing), np.random.default_rng(0)
-    examples = examples_of(streams_of(data), preprocessing.grid, declared(bundle, "accepts", Accepts), rng, note)
+    examples = examples_of(streams_of(data, note), preprocessing.grid, declared(bundle, "accepts", Accepts), rng)
     return examples.vectors(Features(preprocessing), bundle.manifest.classes, rng)
 
 
