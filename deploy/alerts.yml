@@ -25,6 +25,11 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Input is being rejected. The log names the source and the cause.
+      - alert: NctrRecognizerFailing
+        expr: sum by (instance, model) (rate(nctr_recognizer_faults_total[5m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A recognizer fails on some of its rows. The log has the traceback.
       - alert: NctrLosingMessages
         expr: rate(nctr_messages_lost_total[5m]) > 0
         for: 5m

@@ -1,6 +1,5 @@
 """Observations in columns: the one shape in which rows travel from a socket or a file to the core."""
 
-import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, Self, TypeVar
@@ -69,10 +68,13 @@ class Block:
         track = self.track[rows] if isinstance(rows, slice) else [self.track[row] for row in rows.tolist()]
         return self.with_rows(track, self.t[rows], {name: column[rows] for name, column in self.columns.items()})
 
-    def with_rows(self, track: list[str], t: np.ndarray, columns: dict[str, np.ndarray]) -> Self:
-        """A block like this one, of rows that are known to be well formed."""
-        block = copy.copy(self)
-        block.track, block.t, block.columns, block.meta = track, t, columns, dict(self.meta)
+    def with_rows(
+        self, track: list[str], t: np.ndarray, columns: dict[str, np.ndarray], meta: dict[str, Any] | None = None
+    ) -> Self:
+        """A block like this one, of rows that are known to be well formed, and with other meta if that is given."""
+        block = object.__new__(type(self))
+        block.kind, block.source, block.meta = self.kind, self.source, dict(self.meta if meta is None else meta)
+        block.track, block.t, block.columns = track, t, columns
         return block
 
     def layout(self) -> tuple:

@@ -33,7 +33,7 @@ def accept(block: Block, classes: Sequence[str], tree: ClassTree) -> Accepted:
     if mass.shape[1:] != (len(classes),) or mass.dtype.kind == "c":
         raise Rejected("shape", f"mass has shape {mass.shape}; expected {len(classes)} real numbers a row")
     mass = mass.astype(np.float64)
-    block = Block(block.kind, block.source, block.track, block.t, {"mass": mass}, {"classes": classes})
+    block = block.with_rows(block.track, block.t, {"mass": mass}, {"classes": classes})
     with np.errstate(all="ignore"):
         wrong = (mass < 0).any(axis=1) | (mass.sum(axis=1) > 1 + ROUNDING)
     fault = Rejected("mass", "masses must not be negative, and must add up to at most 1")

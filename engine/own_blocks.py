@@ -1,6 +1,7 @@
 """The blocks that no sensor sends. The engine makes them, and they take their turn in the applied sequence."""
 
 from collections.abc import Sequence
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -54,6 +55,11 @@ class Finished(Block):
         self.provenance = provenance
         if (look := self.column("look")).shape[1:] != (LOOK,) or look.dtype != np.float32:
             raise Rejected("shape", f"a look is {LOOK} of float32, not {look.shape[1:]} of {look.dtype}")
+
+    def with_rows(self, *rows: Any, **others: Any) -> Self:
+        block = super().with_rows(*rows, **others)
+        block.provenance = self.provenance
+        return block
 
     def layout(self) -> tuple:
         return *super().layout(), self.provenance

@@ -52,7 +52,7 @@ def admit(
 
     `match` finds a block's models, or raises `Rejected`. A kind that is not in `kinds` is counted as `other`.
     """
-    rows = np.zeros(len(batch), admission.ROW)
+    rows = np.zeros(len(sequence), admission.ROW)
     parts, start = [], 0
     for number, block in enumerate(batch.blocks):
         span = slice(start, start := start + len(block))
@@ -77,8 +77,8 @@ def admit(
 
 def row_faults(block: Block, *accepted: Accepted) -> Iterator[tuple[np.ndarray, Rejected]]:
     """Masks of the rows that are refused for their time, for their id, or by a recognizer."""
-    if not np.isfinite(block.t).all():
-        yield ~np.isfinite(block.t), Rejected("not_finite", "t is missing or not finite")
+    if np.count_nonzero(timed := np.isfinite(block.t)) < len(timed):
+        yield ~timed, Rejected("not_finite", "t is missing or not finite")
     if max(map(len, block.track), default=0) > MAX_NAME:
         too_long = np.array([len(track) > MAX_NAME for track in block.track])
         yield too_long, Rejected("limit", f"a track id is longer than {MAX_NAME} characters")

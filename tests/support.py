@@ -1,6 +1,7 @@
 """What tests share: waiting, talking to a service and running commands."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -21,7 +22,7 @@ HRRP = ROOT / "models_onnx" / "hrrp"
 def public_data(name):
     path = ROOT.parent / "shared" / "data" / name
     if not path.exists():
-        pytest.skip(f"the public data {name} is not beside the checkout")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the public data {name} is not beside the checkout")
     return path
 
 
@@ -94,3 +95,12 @@ def toml(folder, text):
 
 def tracks_of(service):
     return sorted(json.loads(service.get("/tracks")[1]), key=lambda row: row["track"])
+
+
+def as_drawn(page):
+    """A report's elements, once its script has run in a browser."""
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed")
+    quiet = "--headless", "--no-sandbox", "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"
+    command = ["chromium", *quiet, f"--user-data-dir={page.parent}/browser", "--dump-dom", page.as_uri()]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120).stdout.partition("<script")[0]

@@ -8,15 +8,28 @@ import subprocess
 import sys
 import tomllib
 
+import click
 import pytest
 
 from nctr import Config, Subscriber
 from nctr.engine.service.metrics import METRICS
-from support import ROOT, finals, receive_until
+from nctr.tools.cli import nctr
+from support import RELEASED, ROOT, finals, install, receive_until
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+def blocks(text, language):
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def released(heading):
+    return (RELEASED / "examples.md").read_text().partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+
+
+def versions(page):
+    """Runs a test on the page, and on its released examples too unless those are the same."""
+    now, then = (ROOT / "docs" / page).read_text(), released(page)
+    texts = {"now": now} | ({} if blocks(now, r"\w+") == blocks(then, r"\w+") else {"7f281b5": then})
+    return pytest.mark.parametrize("text", texts.values(), ids=texts)
 
 
 def run(code, folder, service=None):
@@ -29,17 +42,23 @@ def run(code, folder, service=None):
     assert done.stdout.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
 
 
-def test_the_python_and_wire_examples(serve, tmp_path):
-    examples, service = blocks("python.md", "python") + blocks("wire.md", "python"), serve()
-    assert len(examples) == 3
-    for code in examples:
-        run(code, tmp_path, service)
+@versions("python.md")
+def test_the_python_examples(text, serve, tmp_path):
+    embedded, live = blocks(text, "python")
+    run(embedded, tmp_path)
+    run(live, tmp_path, serve())
 
 
-def test_the_tutorial_goes_from_a_mat_file_to_a_live_service(cli, serve, tmp_path, monkeypatch):
+@versions("wire.md")
+def test_the_wire_example(text, serve, tmp_path):
+    run(*blocks(text, "python"), tmp_path, serve())
+
+
+@versions("training.md")
+def test_the_tutorial_goes_from_a_mat_file_to_a_live_service(text, cli, serve, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    run(*blocks("training.md", "python"), tmp_path)
-    offline, (serving, _, sending) = ([shlex.split(c)[1:] for c in b.splitlines()] for b in blocks("training.md", "sh"))
+    run(*blocks(text, "python"), tmp_path)
+    offline, (serving, _, sending) = ([shlex.split(c)[1:] for c in b.splitlines()] for b in blocks(text, "sh"))
     for command in offline:
         cli(*command)
     with (tmp_path / "results.csv").open() as file:
@@ -52,17 +71,25 @@ def test_the_tutorial_goes_from_a_mat_file_to_a_live_service(cli, serve, tmp_pat
         assert {row["track"]: row["label"] for row in receive_until(subscriber, finals(24))} == replayed
 
 
-def test_the_example_recognizer(tmp_path):
-    module, use = blocks("extending.md", "python")
-    (tmp_path / "rotor.py").write_text(module)
-    (info := tmp_path / "rotor-1.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: rotor\nVersion: 1\n")
-    (info / "entry_points.txt").write_text(*blocks("extending.md", "ini"))
-    run(use, tmp_path)
+@versions("extending.md")
+def test_the_example_recognizer_works_and_outlives_a_complex_value(text, tmp_path):
+    module, use = blocks(text, "python")[:2]
+    install(tmp_path, "rotor", module, blocks(text, "ini")[0])
+    odd = 'Engine("rotors").process(Block("rotor", "radar", "1", 0, {"flash_hz": [[1j]]}))'
+    run(f"{use}\nprint({odd}.rejected[0].reason)  # recognizer", tmp_path)
 
 
-def test_the_example_configuration_parses():
-    assert Config.parse(tomllib.loads(*blocks("configuration.md", "toml"))).sources["iff"].reliability == 0.9
+@versions("configuration.md")
+def test_the_example_configuration_parses(text):
+    assert Config.parse(tomllib.loads(*blocks(text, "toml"))).sources["iff"].reliability == 0.9
+
+
+@pytest.mark.parametrize("line", blocks(released("Commands"), "sh")[0].splitlines())
+def test_a_released_command_still_has_its_options(line):
+    command, words = nctr, shlex.split(line)[1:]
+    while isinstance(command, click.Group):
+        command = command.get_command(click.Context(command), words.pop(0))
+    assert {word for word in words if word.startswith("--")} <= {name for one in command.params for name in one.opts}
 
 
 def test_every_metric_is_documented_as_declared():

@@ -23,10 +23,12 @@ def accepted(found: Any, rows: int) -> Accepted:
         raise BadResult(f"accept was given {rows} rows and returned {len(found.block)}")
     if not (isinstance(found.band, str) and len(found.band) <= MAX_NAME and found.band.isprintable()):
         raise BadResult(f"a band is printable text of up to {MAX_NAME} characters")
-    faults = [(_array("a mask of faults", mask, "b", rows), error) for mask, error in found.faults]
-    if not all(isinstance(error, Rejected) and isinstance(error.reason, str) for _, error in faults):
-        raise BadResult("the cause of a fault must be Rejected")
-    range_m = None if found.range_m is None else _array("range_m", found.range_m, "fiu", rows)
+    faults = []
+    for mask, error in found.faults:
+        faults.append((_array("a mask of faults", mask, "b", 1, rows), error))
+        if not (isinstance(error, Rejected) and isinstance(error.reason, str)):
+            raise BadResult("the cause of a fault must be Rejected")
+    range_m = None if found.range_m is None else _array("range_m", found.range_m, "fiu", 1, rows)
     return Accepted(found.block, faults, found.band, range_m)
 
 
@@ -48,28 +50,29 @@ def job_scores(found: Any, manifest: Manifest) -> Scores:
 def scores(found: Any, rows: int, manifest: Manifest) -> Scores:
     if not isinstance(found, Scores):
         raise BadResult(f"Scores were expected, and not {type(found).__name__}")
-    logits = _array("logits", found.logits, "fiu", rows, len(manifest.classes))
-    look, cues = (_array(name, getattr(found, name), "fiub", rows, None) for name in ("look", "cues"))
+    logits = _array("logits", found.logits, "fiu", 2, rows, len(manifest.classes))
+    look, cues = _array("look", found.look, "fiub", 2, rows), _array("cues", found.cues, "fiub", 2, rows)
     if look.shape[1] > CONTENT:
         raise BadResult(f"a look has {look.shape[1]} numbers, and at most {CONTENT} are allowed")
     if rows and cues.shape[1] < (weighed := len(manifest.calibration.novelty_weights) - OWN_CUES):
         raise BadResult(f"there are {cues.shape[1]} cues, and the bundle's calibration weighs {weighed}")
-    aspect_deg = None if found.aspect_deg is None else _array("aspect_deg", found.aspect_deg, "fiu", rows)
-    return Scores(np.require(logits, np.float32, ["C", "A", "W"]), look, cues, aspect_deg)
+    aspect_deg = None if found.aspect_deg is None else _array("aspect_deg", found.aspect_deg, "fiu", 1, rows)
+    return Scores(np.array(logits, np.float32, order="C"), look, cues, aspect_deg)
 
 
 def _rising(value: Any, rows: int) -> np.ndarray:
-    chosen = _array("the rows", value, "iu" if np.size(value) else "fiu", None).astype(np.intp, copy=False)
+    chosen = _array("the rows", value, "iu" if np.size(value) else "fiu", 1).astype(np.intp, copy=False)
     if len(chosen) and not (chosen[0] >= 0 and chosen[-1] < rows and (chosen[1:] > chosen[:-1]).all()):
         raise BadResult(f"the rows must be rising numbers from 0 to {rows - 1}")
     return chosen
 
 
-def _array(name: str, value: Any, kinds: str, *shape: int | None) -> np.ndarray:
-    """An axis of None may have any length."""
+def _array(name: str, value: Any, kinds: str, axes: int, *leading: int) -> np.ndarray:
+    """It must have so many axes, and the first of them these lengths."""
     array = np.asarray(value)
     if array.dtype.kind not in kinds:
         raise BadResult(f"{name} cannot be {array.dtype}")
-    if array.ndim != len(shape) or any(size not in (None, found) for size, found in zip(shape, array.shape)):
-        raise BadResult(f"the shape of {name} is {array.shape}, not {str(shape).replace('None', 'any')}")
+    if array.ndim != axes or array.shape[: len(leading)] != leading:
+        wanted = str(leading + (...,) * (axes - len(leading))).replace("Ellipsis", "any")
+        raise BadResult(f"the shape of {name} is {array.shape}, not {wanted}")
     return array

@@ -27,7 +27,7 @@ class TrackTable:
 
     def count(self, name: str) -> int:
         """Tracks that are `live` or have `expired` or been `evicted`, or the `rows` admitted so far."""
-        return int(self.counts[name][0])
+        return self.counts[name].item()
 
     def source_number(self, source: str) -> int:
         return FIRST_SOURCE + self._sources[source]

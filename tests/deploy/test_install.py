@@ -10,6 +10,8 @@ import pytest
 
 from support import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_wheel_from_a_git_url_has_everything_and_runs_the_demo_from_cold(tmp_path):
     """Its dependencies are this environment's, so nothing is downloaded, and the extras' are made unimportable."""

@@ -6,7 +6,8 @@ import numpy as np
 
 from nctr import Block
 from nctr.engine.masses import Scores
-from nctr.engine.recognizers import INTENT, Accepted, Job, Observed
+from nctr.engine.recognizers import INTENT, Accepted, Declaration, Job, Observed, Topic
+from nctr.tools.console.views import View
 
 ENDED = []  # each channel that a recognizer was told of, with the tracks that it had seen there
 
@@ -101,3 +102,14 @@ class Hopeless(Faulty):
 
     def end(self, channel):
         raise OSError("nor now")
+
+
+class Blind(View):
+    def add(self, block, row):
+        raise ValueError("cannot see")
+
+    def drawn(self):
+        return None
+
+
+BADLY_DECLARED = Declaration(Faulty, Topic("faulty"), train="no_such_module:train", view=Blind, commands={"run": 1})

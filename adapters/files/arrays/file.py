@@ -43,11 +43,11 @@ class ArrayFile:
         rows, stem = slice(start, stop), self._path.stem
         small = {name: array[rows] for name, array in self._per_row.items()}
         stand_ins = partial(self._options.stand_in_tracks, stem, self._kind, self._shape[1:], range(start, stop))
-        track = as_text(small["track"]) if "track" in small else stand_ins()
         columns = {name: np.asarray(stored.read(rows)) for name, stored in self._columns.items()}
         columns |= {name: small[name] for name in small if name == "band_um" or name in installed().columns}
-        sources = as_text(small["source"]) if "source" in small else None
         try:
+            track = as_text(small["track"]) if "track" in small else stand_ins()
+            sources = as_text(small["source"]) if "source" in small else None
             source = stem if sources is None else str(sources[0])
             block = Block(self._kind, source, track, self.times(rows), columns, self._meta)
         except NctrError as error:

@@ -104,7 +104,7 @@ def accept(block: Block, accepts: Accepts, preprocessing: Preprocessing, name: s
         columns["x"] = np.maximum(x, x.max(axis=1, keepdims=True) - 300)
     if "aspect_deg" in block.columns:
         columns["aspect_deg"] = block.scalars("aspect_deg")
-    block = Block(block.kind, block.source, block.track, block.t, columns, {"scale": scale, "stretch": stretch or 1})
+    block = block.with_rows(block.track, block.t, columns, {"scale": scale, "stretch": stretch or 1})
     if len(columns) == 1 and columns["x"].view(np.uint32).max(initial=0) < _INFINITY_BITS:
         block.meta["is_amplitude"] = scale == "linear"  # one pass has shown no value to be negative or not finite
         return Accepted(block)

@@ -135,7 +135,7 @@ def accept(block: Block, accepts: Accepts, grid: Grid, name: str) -> Accepted:
     if grid.rate_hz and meta.rate_hz and x.shape[1] / meta.rate_hz > (longest_s := MAX_RUN / grid.rate_hz):
         raise Rejected("limit", f"a run lasts longer than {longest_s:g} s")
     settled = {"band_um": _band(meta.band_um, accepts.bands_um, name), "rate_hz": meta.rate_hz}
-    return screened(Block(block.kind, block.source, block.track, block.t, {"x": x}, settled), x, meta)
+    return screened(block.with_rows(block.track, block.t, {"x": x}, settled), x, meta)
 
 
 def screened(block: Block, x: np.ndarray, meta: IrMeta) -> Accepted:

@@ -95,9 +95,7 @@ def accept(block: Block) -> Accepted:
             columns = {"x": x.astype(np.uint8), "depth_m": _one_number(block, "depth_m", np.nan)}
         fault = Rejected("scale", "a chip's grey levels are whole numbers from 0 to 255")
         wrong = (columns["x"] != x).any(axis=(1, 2))
-        return Accepted(
-            Block(block.kind, block.source, block.track, block.t, columns), [(wrong, fault)] * bool(wrong.any())
-        )
+        return Accepted(block.with_rows(block.track, block.t, columns, {}), [(wrong, fault)] * bool(wrong.any()))
     radar, x = block.read_meta(Radar), block.samples()
     if x.dtype.kind != "c":
         raise Rejected("dtype", "pulses must be complex, or have a last axis of I and Q: an image needs their phase")
@@ -105,7 +103,7 @@ def accept(block: Block) -> Accepted:
     if "range_start_m" in block.columns and radar.bandwidth_hz is None:
         raise Rejected("meta", "range_start_m needs bandwidth_hz, which gives the size of a range cell")
     columns = {"x": x, "range_start_m": _one_number(block, "range_start_m", 0.0)}
-    block = Block(block.kind, block.source, block.track, block.t, columns, {"radar": radar})
+    block = block.with_rows(block.track, block.t, columns, {"radar": radar})
     return Accepted(block, not_finite(block))
 
 

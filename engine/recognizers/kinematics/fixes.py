@@ -75,7 +75,7 @@ def accept(block: Block, site: Site | None) -> Accepted:
     fix["lat_rad"], fix["lon_rad"] = np.radians(lat_deg), np.radians(lon_deg)
     fix["azimuth_rad"] = np.arctan2(east_m, north_m)
     range_m = np.sqrt(sum(axis**2 for axis in offset)) if is_from_site else None
-    located = Block(block.kind, block.source, block.track, block.t, {"fix": table}, {"is_from_site": is_from_site})
+    located = block.with_rows(block.track, block.t, {"fix": table}, {"is_from_site": is_from_site})
     return Accepted(located, faults, range_m=range_m)
 
 

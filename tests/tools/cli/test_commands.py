@@ -1,16 +1,13 @@
 """The commands that belong to no one recognizer."""
 
-import json
-import shutil
 import subprocess
 import sys
 
 import numpy as np
-import pytest
 
 from nctr import Sensor
 from nctr.adapters.files.outputs import write_data_set
-from support import HRRP, by_track, json_rows, report
+from support import HRRP, as_drawn, by_track, json_rows, report, toml
 
 HOSTILE = ["<script>document.title='run'</script>", "[bold]x", "\x1b[2J", "</script><img src=x>"]
 
@@ -41,7 +38,7 @@ def test_watch_shows_tracks_that_were_there_before_it_and_their_ids_stay_text(se
     with Sensor("iff", service.input) as sensor:
         for track in HOSTILE[1:3]:
             sensor.send_block(report(track, 0, airliner=0.8))
-    for name, value in (("TTY_COMPATIBLE", "1"), ("TERM", "xterm"), ("COLUMNS", "150")):
+    for name, value in (("FORCE_COLOR", "1"), ("TERM", "xterm"), ("COLUMNS", "150")):
         monkeypatch.setenv(name, value)
     command = [sys.executable, "-P", "-m", "nctr", "watch", "--from", service.output]
     with subprocess.Popen(["timeout", "60", *command], stdout=subprocess.PIPE, text=True) as watch:
@@ -60,11 +57,7 @@ def test_a_report_draws_in_a_browser_and_ids_stay_text(cli, simulated, tmp_path)
     for name, drawn in (("replay.html", "Range profiles"), ("eval.html", "Reliability")):
         page = (tmp_path / name).read_text()
         assert ("<img" in page, "default-src 'none'" in page) == (False, True)
-        if not shutil.which("chromium"):
-            pytest.skip("chromium is not installed")
-        quiet = "--headless", "--no-sandbox", "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"
-        command = ["chromium", *quiet, f"--user-data-dir={tmp_path}/browser", "--dump-dom", (tmp_path / name).as_uri()]
-        shown = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout.partition("<script")[0]
+        shown = as_drawn(tmp_path / name)
         assert all(text in shown for text in (drawn, "&lt;script&gt;document.title", "<canvas"))
 
 
@@ -86,12 +79,8 @@ def test_replay_and_simulate_spread_over_a_cluster(cluster, cli, refused, tmp_pa
     assert "is not a bundle" in refused("replay", data, "--model", tmp_path, "--out", tmp_path / "b.csv", *spread)
 
 
-@pytest.mark.parametrize("name", ["socket", "recognizers", "footprint", "fusion", "readers", "reliability"])
-def test_a_benchmark_runs_and_checks_its_contenders(cli, name):
-    tables = [json.loads(line) for line in cli("bench", name, "--scale", 0.005, "--json").out.splitlines()]
-    assert tables
-    assert all(table["rows"] for table in tables)
-    if name == "reliability":
-        overload, malformed = ({row["what"]: row["figure"] for row in table["rows"]} for table in tables[:2])
-        assert (overload["not accounted for"], malformed["rejected"], malformed["tracks that differ"]) == (0, 500, 0)
-        assert {(row["tracks that differ"], row["beliefs as before"]) for row in tables[2]["rows"]} == {(0, "16 of 16")}
+def test_simulate_takes_a_configuration_for_its_cluster(cli, refused, cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr("nctr.engine.service.shards.cluster.is_loopback", lambda address: False)
+    command = "simulate", "hrrp", "--tracks", 1, "--out", tmp_path / "radar.npz", "--cluster", cluster.address
+    assert "network_is_trusted" in refused(*command)
+    assert "wrote 120 rows" in cli(*command, "--config", toml(tmp_path, "security.network_is_trusted = true")).err

@@ -50,9 +50,11 @@ class Examples(NamedTuple):
 def streams_of(data: DataSet, warn: Callable[[str], None]) -> list[Stream]:
     if data.block.kind != "ir":
         raise NctrError(f"the data holds {data.block.kind} rows, not ir rows")
-    label = labels_of(data)
-    streams = admitted(data, lambda block: screened(block, runs(block), block.read_meta(IrMeta)), warn, by_label=True)
-    return [Stream(block, block.read_meta(IrMeta), label[rows], fresh) for block, rows, fresh in streams]
+    label, streams = labels_of(data), []
+    for block, rows, fresh in admitted(data, lambda sent: screened(sent, runs(sent), sent.read_meta(IrMeta)), warn):
+        fresh[1:] |= label[rows[1:]] != label[rows[:-1]]  # no window may hold two classes
+        streams.append(Stream(block, block.read_meta(IrMeta), label[rows], fresh))
+    return streams
 
 
 def bands_of(streams: list[Stream]) -> list[Band]:

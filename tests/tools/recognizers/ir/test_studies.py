@@ -4,6 +4,8 @@ import pytest
 from infrared_support import PAPER
 from nctr.tools.recognizers.ir.studies import bands, speed
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_speed_benchmark_gets_every_result_and_its_baseline_agrees(tmp_path):
     window, service = speed.run(tmp_path, 0.02)

@@ -1,7 +1,10 @@
 import numpy as np
+import pytest
 
 from isar_support import disturbed, echoes, entropy_of
 from nctr.tools.recognizers.isar.studies import speed
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_numpy_baseline_does_focus():

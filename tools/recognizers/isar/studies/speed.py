@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from nctr.engine.block import Block
 from nctr.engine.bundle import Bundle
 from nctr.engine.core import Engine
+from nctr.engine.errors import NctrError
 from nctr.engine.model import Model
 from nctr.engine.recognizers.isar.imaging.chip import SIZE
 from nctr.engine.recognizers.isar.imaging.focus import Focused, focus
@@ -31,10 +31,10 @@ BLOCK_BURSTS = 8  # of each track in one block: 51 ms of the radar's time
 def run(folder: Path, scale: float) -> Iterator[Figures]:
     yield imaging(scale)
     yield tracks(scale)
-    if find_spec("timm") and find_spec("onnx"):
+    try:
         yield networks()
-    else:
-        note("the comparison with ResNet-50 is left out; it needs: pip install '.[train]'")
+    except (ModuleNotFoundError, NctrError) as error:
+        note(f"the comparison with ResNet-50 is left out, since it needs the `train` extra: {error}")
 
 
 def numpy_image(spectra: np.ndarray) -> np.ndarray:
