@@ -16,7 +16,7 @@ class Rejected(NctrError):
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
-        self.reason = reason
+        self.reason = str(reason)
 
 
 class Fault(Rejected):

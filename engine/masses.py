@@ -23,7 +23,7 @@ class Scores(NamedTuple):
     aspect_deg: np.ndarray | None = None  # (rows,)
 
     @classmethod
-    def joined(cls, parts: Iterable["Scores"]) -> "Scores":
+    def concatenate(cls, parts: Iterable["Scores"]) -> "Scores":
         return cls._make(None if field[0] is None else np.concatenate(field) for field in zip(*parts))
 
 

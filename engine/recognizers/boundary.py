@@ -122,11 +122,11 @@ class Boundary:
     def _accepted(self, block: Block, staged: Staged) -> Accepted:
         rows = len(block)
         if self._stage is None:
-            return checks.accepted(self._recognizer.accept(block), rows)
+            return checks.accepted(self._recognizer.accept(_own(block)), rows)
         if self._stage not in staged:
-            staged[self._stage] = checks.accepted(self._stage(block, self._config), rows)
+            staged[self._stage] = checks.accepted(self._stage(_own(block), self._config), rows)
         first = staged[self._stage]
-        own = checks.accepted(self._recognizer.accept(first.block), rows)
+        own = checks.accepted(self._recognizer.accept(_own(first.block)), rows)
         range_m = first.range_m if own.range_m is None else own.range_m
         return Accepted(own.block, [*first.faults, *own.faults], own.band or first.band, range_m)
 
@@ -174,3 +174,8 @@ class Boundary:
 
     def _fault(self, error: BaseException, rows: np.ndarray | None = None) -> Fault:
         return Fault(self._bundle.version, error, () if rows is None else rows.tolist())
+
+
+def _own(block: Block) -> Block:
+    """A recognizer may put other columns or meta in this, and neither the recording nor another model will see it."""
+    return block.with_rows(block.track.copy(), block.t, block.columns.copy())

@@ -19,17 +19,21 @@ class BadResult(NctrError):
 def accepted(found: Any, rows: int) -> Accepted:
     if not (isinstance(found, Accepted) and isinstance(found.block, Block)):
         raise BadResult(f"accept must return Accepted with a Block, and returned {type(found).__name__}")
-    if len(found.block) != rows:
-        raise BadResult(f"accept was given {rows} rows and returned {len(found.block)}")
+    block = found.block
+    if not (isinstance(block.track, list) and len(block.track) == rows and isinstance(block.meta, dict)):
+        raise BadResult(f"accept was given {rows} rows, and must return a block with as many")
+    for name, column in (("t", block.t), *block.columns.items()):  # they may have been set since it was made
+        if not (isinstance(column, np.ndarray) and column.shape[:1] == (rows,)):
+            raise BadResult(f"{name} must be an array with an entry for each of {rows} rows")
     if not (isinstance(found.band, str) and len(found.band) <= MAX_NAME and found.band.isprintable()):
         raise BadResult(f"a band is printable text of up to {MAX_NAME} characters")
     faults = []
     for mask, error in found.faults:
         faults.append((_array("a mask of faults", mask, "b", 1, rows), error))
-        if not (isinstance(error, Rejected) and isinstance(error.reason, str)):
+        if not isinstance(error, Rejected):
             raise BadResult("the cause of a fault must be Rejected")
     range_m = None if found.range_m is None else _array("range_m", found.range_m, "fiu", 1, rows)
-    return Accepted(found.block, faults, found.band, range_m)
+    return Accepted(block, faults, found.band, range_m)
 
 
 def observed(found: Any, rows: int, manifest: Manifest) -> list[Observed | Job]:

@@ -43,6 +43,7 @@ ACCEPTING = {
     "an exception in accept": lambda block: fail(KeyError("oops")),
     "a bare block": lambda block: block,
     "a shorter block": lambda block: Accepted(block.take(slice(1, None))),
+    "a column that was cut afterwards": lambda block: block.columns.update(y=np.zeros(0)) or Accepted(block),
     "a short mask": lambda block: Accepted(block, [(np.zeros(len(block) + 1, bool), None)]),
     "a band that is no text": lambda block: Accepted(block, band=[3, 5]),
     "a short range": lambda block: Accepted(block, range_m=np.zeros(0)),
@@ -59,8 +60,7 @@ class Faulty:
         self.classes, self.seen = len(bundle.manifest.classes), {}
 
     def accept(self, block):
-        way = ACCEPTING.get(self.way(block), Accepted)
-        return way(block.take(slice(None)))
+        return ACCEPTING.get(self.way(block), Accepted)(block)
 
     def observe(self, block, channel, fresh):
         logits = np.zeros((len(block), self.classes))

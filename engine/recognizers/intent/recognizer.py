@@ -56,7 +56,7 @@ class IntentRecognizer(Recognizer):
             logits[no_aircraft[some][rows]] = np.nan
             found.append(start + rows)
             parts.append(scores(logits, frames))
-        return Observed(Scores.joined(parts), np.concatenate(found))
+        return Observed(Scores.concatenate(parts), np.concatenate(found))
 
     def _support(self, identity: Identity) -> np.ndarray:
         """How far the fused identity has moved from ignorance, 0, to certainty, 1, of each class that matters here."""

@@ -240,7 +240,7 @@ def test_no_message_can_raise_or_make_a_recognizer_fail(messages):
     assert ("unexpected" in decoder.rejected, results.faults) == (False, [])
     assert ENGINE.counts.observations.total() == counted + len(batch)
     assert np.isfinite(results.probability).all()
-    assert sorted(Snapshot.decode(ENGINE.snapshot().encode()).ids) == ENGINE.ends().track
+    assert sorted(Snapshot.decode(ENGINE.snapshot().encode()).ids) == ENGINE.flush().track
 
 
 def test_a_large_message_must_have_arrays_and_not_lists():

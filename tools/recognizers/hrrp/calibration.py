@@ -50,8 +50,8 @@ def calibrated(
         x = amplitude(block.columns["x"], block.meta["scale"])
         x += REPEAT_NOISE * x.max(axis=1, keepdims=True) * rng.standard_normal(x.shape, np.float32)
         repeated.append(prepare(np.abs(x), accepts.cells).look)
-    held_out = HeldOut(Scores.joined(known), np.concatenate(labels), track, np.concatenate(times))
-    calibration = calibrate(tree, classes, held_out, Scores.joined(outside), np.vstack(repeated))
+    held_out = HeldOut(Scores.concatenate(known), np.concatenate(labels), track, np.concatenate(times))
+    calibration = calibrate(tree, classes, held_out, Scores.concatenate(outside), np.vstack(repeated))
     return calibration, held_out.summary(classes)
 
 

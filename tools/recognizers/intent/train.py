@@ -82,7 +82,7 @@ def measured_lessons(data: DataSet, origin: str, site: Site | None, seed: int, w
         raise NctrError(f"class {lacking[0]!r} has too few tracks to train on some and validate on another")
     bare = windows_of(data, frame_s, site, most=len(held) / 4, optional=False)
     bare = bare.take(~np.isin(bare.track, whole.track[held]) & np.isin(bare.label, whole.label))
-    return Lessons(Examples.joined([whole.take(~held), bare]), whole.take(held), frame_s, origin)
+    return Lessons(Examples.concatenate([whole.take(~held), bare]), whole.take(held), frame_s, origin)
 
 
 def cost_sensitive_loss(weights: np.ndarray) -> Loss:

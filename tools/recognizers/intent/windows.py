@@ -33,7 +33,7 @@ class Examples(NamedTuple):
         return Examples._make(field[rows] for field in self)
 
     @classmethod
-    def joined(cls, parts: Iterable["Examples"]) -> "Examples":
+    def concatenate(cls, parts: Iterable["Examples"]) -> "Examples":
         return cls._make(map(np.concatenate, zip(*parts)))
 
 
@@ -84,7 +84,7 @@ def windows_of(
         due, x, frames = state.push(fixes[some], types[rows], np.zeros(len(rows), np.int32), fresh[some])
         rows = rows[due]
         parts.append(Examples(x, label[rows], track[rows], block.t[rows], frames).take(rng.random(len(x)) < share))
-    return Examples.joined(parts)
+    return Examples.concatenate(parts)
 
 
 def simulated(labels: Sequence[str], sensor: str, seed: Sequence[int], each: float = np.inf) -> Examples:
@@ -96,7 +96,7 @@ def simulated(labels: Sequence[str], sensor: str, seed: Sequence[int], each: flo
         part = windows_of(data, intent.Preprocessing().frame_s, most=each * len(some))
         part.x[..., BEARING_PLACES] = 0
         parts.append(part._replace(track=(part.track.astype(int) + start).astype("U7")))
-    return Examples.joined(parts)
+    return Examples.concatenate(parts)
 
 
 def outsiders(x: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

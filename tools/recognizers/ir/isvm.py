@@ -38,7 +38,7 @@ class Vectors(NamedTuple):
         return self._replace(x=np.ascontiguousarray(self.x[:, :features]))
 
     @classmethod
-    def joined(cls, parts: Iterable["Vectors"]) -> "Vectors":
+    def concatenate(cls, parts: Iterable["Vectors"]) -> "Vectors":
         return cls._make(map(np.concatenate, zip(*parts)))
 
 
@@ -123,7 +123,7 @@ def absorb(
     setting: Setting, kept: Vectors, new: Vectors, violators: np.ndarray, seen: np.ndarray
 ) -> tuple[Vectors, Machine]:
     """One step of learning: the next kept set, and the machine that it holds up."""
-    both = Vectors.joined([kept, new])
+    both = Vectors.concatenate([kept, new])
     keep = np.zeros(both.size, bool)
     keep[fit_shells(setting, both, len(seen)).rows] = True
     candidates = np.flatnonzero(keep | np.append(np.ones(kept.size, bool), violators))

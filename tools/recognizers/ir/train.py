@@ -123,7 +123,7 @@ def update(
     tree = tree_for(memory.classes, ClassTree(known.table(), shipped_classes() if as_shipped else {}).table())
     new = examples.vectors(Features(preprocessing), memory.classes, rng)
     if 2 * memory.chosen_after <= (total := int(memory.seen.sum()) + new.size) and memory.chosen_after < SAMPLE:
-        setting = choose(Vectors.joined([memory.kept, memory.check, new]), rng)
+        setting = choose(Vectors.concatenate([memory.kept, memory.check, new]), rng)
         memory = replace(memory, setting=setting, chosen_after=total)
     memory = _learn(memory, new, rng)
     training = {"data": history.get("data"), "updates": [*history.get("updates", []), origin], "seed": seed}
@@ -140,7 +140,7 @@ def _learn(memory: Memory, new: Vectors, rng: np.random.Generator) -> Memory:
     seen = memory.seen + np.bincount(new.label, minlength=len(memory.classes))
     setting = memory.setting
     kept, check, new = (one.narrowed(len(setting.mean)) for one in (memory.kept, memory.check, new))
-    pool = Vectors.joined([check, new])
+    pool = Vectors.concatenate([check, new])
     is_check = _check_set(pool, seen)
     check, rest = pool.take(is_check), pool.take(rng.permutation(np.flatnonzero(~is_check)))
     limit = int(np.clip(KEPT_SHARE * seen.sum() - check.size, MIN_KEPT, MAX_KEPT))
@@ -148,7 +148,7 @@ def _learn(memory: Memory, new: Vectors, rng: np.random.Generator) -> Memory:
     for start in range(0, rest.size, STEP):
         step = rest.take(slice(start, start + STEP))
         if len(np.union1d(kept.label, step.label)) < 2:  # no boundary is known yet, so nothing can be spared
-            kept = Vectors.joined([kept, step])
+            kept = Vectors.concatenate([kept, step])
         else:
             violators = np.ones(step.size, bool)
             if machine:
@@ -180,7 +180,7 @@ def _bundle(
     folds = np.zeros(check.size, int) if enough else folds_by_track(track, label, FOLDS, rng)
 
     def fitted(checked: Vectors) -> tuple[isvm.Machine, isvm.Shells]:
-        vectors = Vectors.joined([kept, checked])
+        vectors = Vectors.concatenate([kept, checked])
         return isvm.fit_machine(setting, vectors, seen), isvm.fit_shells(setting, vectors, len(seen))
 
     trials = [(np.flatnonzero(folds == fold), *fitted(check.take(folds != fold))) for fold in np.unique(folds)]

@@ -52,7 +52,7 @@ def test_leaving_out_windows_that_meet_the_kkt_conditions_changes_nothing():
     violators = isvm.violates_kkt(before, new.label)
     assert 10 < violators.sum() < 100
     unmoved, moved = (
-        graph.margins(setting(), isvm.fit_machine(setting(), Vectors.joined([old, new.take(rows)]), seen), new.x)
+        graph.margins(setting(), isvm.fit_machine(setting(), Vectors.concatenate([old, new.take(rows)]), seen), new.x)
         for rows in (~violators, violators)
     )
     assert np.abs(unmoved - before).max() < 0.01 < 0.1 < np.abs(moved - before).max()
@@ -91,7 +91,7 @@ def test_the_sigmoids_find_the_true_odds_and_that_noise_weakens_them():
 def test_few_good_windows_pass_for_strangers_where_a_raw_svdd_would_refuse_many():
     bundle, test = two_classes(), tracks(("warhead", "bus"), 60, seed=9)
     memory, x = ir.Memory.of(bundle), ir_updates._vectors(bundle, test).x
-    shells = isvm.fit_shells(memory.setting, Vectors.joined([memory.kept, memory.check]), 2)
+    shells = isvm.fit_shells(memory.setting, Vectors.concatenate([memory.kept, memory.check]), 2)
     assert np.mean(Model(bundle.onnx)({"x": x})[:, -1] > 0) < 0.02
     assert np.mean(graph.novelty(memory.setting, shells, x) > 0) > 0.1
 

@@ -60,7 +60,7 @@ def _beside_scikit_learn(x: np.ndarray) -> Figures:
     from nctr.tools.recognizers.ir.train import Memory
 
     memory, engine, seconds = Memory.of(Bundle.read(BUNDLE)), Engine(BUNDLE), itertools.count()
-    svc = solver(memory.setting, Vectors.joined([memory.kept, memory.check]), memory.seen)
+    svc = solver(memory.setting, Vectors.concatenate([memory.kept, memory.check]), memory.seen)
     windows, pairs = np.ascontiguousarray(x[:200, 1]), np.triu_indices(len(memory.classes), 1)
     if not np.allclose(
         [numpy_features(one, BANDS_UM[1]) for one in windows], describe(windows, BANDS_UM[1])[0], 0, 0.01
