@@ -1,12 +1,12 @@
-"""Dates and times as seconds since 1970. A time with no zone is UTC, whatever this machine's zone is."""
+"""Dates and times for every reader. A time with no zone is UTC, whatever this machine's zone is."""
 
 from datetime import UTC, datetime
 
 
-def seconds(moment: datetime) -> float:
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+def zoned(moment: datetime) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def iso_seconds(text: str) -> float:
+def parse_iso(text: str) -> datetime:
     """Raises ValueError unless it is in ISO 8601."""
-    return seconds(datetime.fromisoformat(text))
+    return zoned(datetime.fromisoformat(text))

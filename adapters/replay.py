@@ -150,11 +150,13 @@ def _in_batches(steps: Iterable[Record], least_rows: int) -> Iterator[tuple[Reco
     small: list[Batch] = []
     rows = 0
     for step in itertools.chain(steps, [None]):
-        if isinstance(step, Batch):
+        if isinstance(step, Batch) and not step.alone:
             small.append(step)
-            rows += len(step)
-        if small and (rows >= least_rows or not isinstance(step, Batch)):
+            if (rows := rows + len(step)) < least_rows:
+                continue
+            step = None
+        if small:
             yield coalesce(small), len(small)
             small, rows = [], 0
-        if isinstance(step, Setup | Snapshot):
-            yield step, 0
+        if step is not None:
+            yield step, int(isinstance(step, Batch))

@@ -162,6 +162,7 @@ class Batch:
 
     blocks: Sequence[Block]
     order: np.ndarray | None = None  # for each row in turn, the block it comes from; None is block by block
+    alone: bool = False  # a recognizer failed in it, so it replays exactly only if no other batch is joined to it
 
     def __len__(self) -> int:
         return sum(map(len, self.blocks))

@@ -31,7 +31,7 @@ class Fault(Rejected):
 def described(error: BaseException) -> str:
     """Any error in one short line. One that was not worded for users is given with its type."""
     text = str(error) if isinstance(error, NctrError) else "".join(traceback.format_exception_only(error))
-    return " ".join(text.split())[:MAX_MESSAGE]
+    return " ".join(text.split())[:MAX_MESSAGE].encode(errors="backslashreplace").decode()
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -32,6 +32,10 @@ class Observer:
         self, part: Part, chosen: Index, frame: str, tree: ClassTree, identity: Identity | None
     ) -> Iterator[tuple[Index, Evidence]]:
         """Which of the batch's rows gave evidence, and what. `identity` is for all of the batch's rows."""
+        if (unaccepted := part.matches[frame].failed) is not None:
+            chosen = np.arange(len(self._rows))[chosen]
+            if not len(chosen := chosen[~unaccepted[chosen - part.span.start]]):
+                return
         model, block, rows = part.matches[frame].model, part.accepted(frame, chosen), self._rows
         if model is None:
             yield chosen, external_evidence.evidence(block, tree)
@@ -42,7 +46,7 @@ class Observer:
         if "identity" in model.recognizer.needs and identity:
             needs["identity"] = Identity(identity.tree, identity.probability[chosen])
         failed: list[Fault] = []
-        for found in model.recognizer.observe(block, rows["channel"][chosen], rows["cold"][chosen], needs, failed):
+        for found in model.recognizer.observe(block, rows["channel"][chosen], rows["began"][chosen], needs, failed):
             observed = self._take_job(found, part, chosen, model, tree) if isinstance(found, Job) else found
             if observed and len(observed.scores.logits):
                 yield _among(chosen, observed.rows), model.masses(observed.scores)
@@ -54,6 +58,8 @@ class Observer:
         """A row on which every model that took it has failed counts as rejected, and no longer as processed."""
         for part, failures in self._failed.values():
             times = Counter(row for rows, _ in failures for row in rows.tolist())
+            for match in part.matches.values():
+                times.update([] if match.failed is None else (part.span.start + np.flatnonzero(match.failed)).tolist())
             for rows, fault in failures:
                 if lost := sum(times.pop(row, 0) == len(part.matches) for row in rows.tolist()):
                     counts.observations[part.block.kind, "processed"] -= lost

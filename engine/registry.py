@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from nctr.engine import external_evidence
 from nctr.engine.block import END, Block
 from nctr.engine.bundle import Bundle, Trust
@@ -29,6 +31,7 @@ class Match(NamedTuple):
     accepted: Accepted
     model: Loaded | None = None  # None where the rows are masses already
     trust: Trust = Trust()
+    failed: np.ndarray | None = None  # a mask of the rows on which its `accept` failed, where another model's did not
 
 
 class ModelRegistry:
@@ -82,20 +85,24 @@ class ModelRegistry:
             return {IDENTITY: Match(external_evidence.accept(block, classes, self.trees[IDENTITY]))}
         matches: dict[str, Match] = {}
         staged: Staged = {}
-        refusals = []
+        refusals: list[tuple[str, Rejected]] = []
+        settled, known = set(), len(faults)
         for model in self.models:
             recognizer = model.recognizer
-            if recognizer.kind == block.kind and recognizer.frame not in matches:
+            if recognizer.kind == block.kind and recognizer.frame not in settled:
                 try:
                     matches[recognizer.frame] = Match(recognizer.accept(block, staged, faults), model, model.trust)
                 except Rejected as error:
                     refusals.append((recognizer.frame, error))
+                    if not isinstance(error, Fault):  # after a fault, as when only some rows fail, no other is tried
+                        continue
+                settled.add(recognizer.frame)
         unmet = [error for frame, error in refusals if frame not in matches]
         if matches:
             for refusal in unmet:
                 if not isinstance(refusal, Fault):
                     notice(str(refusal))
-            return matches
+            return _spared(matches, len(block)) if len(faults) > known else matches
         if unmet:
             raise Rejected(unmet[0].reason, "; ".join(dict.fromkeys(map(str, unmet))))
         if block.kind not in self.kinds:
@@ -111,3 +118,16 @@ class ModelRegistry:
         accepted = external_evidence.accept(block, provenance.classes, self.trees[provenance.frame])
         accepted.block.columns["look"] = block.columns["look"]
         return {provenance.frame: Match(accepted._replace(band=provenance.band), trust=provenance.trust)}
+
+
+def _spared(matches: dict[str, Match], rows: int) -> dict[str, Match]:
+    """A row on which one frame's `accept` failed is left to the others, and refused only if it failed in all."""
+    failed = {frame: np.zeros(rows, bool) for frame in matches}
+    for frame, match in matches.items():
+        for mask, error in match.accepted.faults:
+            failed[frame] |= mask & isinstance(error, Fault)
+    in_all, spared = np.all(list(failed.values()), axis=0), {}
+    for frame, match in matches.items():
+        faults = [(mask & in_all if isinstance(error, Fault) else mask, error) for mask, error in match.accepted.faults]
+        spared[frame] = match._replace(accepted=match.accepted._replace(faults=faults), failed=failed[frame])
+    return spared

@@ -112,11 +112,11 @@ def _describe(
         if count := int(np.count_nonzero(mask)):
             rows["action"][mask] = admission.SKIP
             counts.reject(block, block.kind, error, count)
-    for one in accepted:
-        if one.range_m is not None:
-            rows["range_m"] = one.range_m
+    for one in matches.values():
+        if (range_m := one.accepted.range_m) is not None:
+            np.copyto(rows["range_m"], range_m, where=True if one.failed is None else ~one.failed)
     if INTENT in matches:  # it may need the fused identity at each row, so each row gets a result
-        rows["answered"] = True
+        rows["answered"] = True if (failed := matches[INTENT].failed) is None else ~failed
     return stream, matches
 
 

@@ -3,7 +3,7 @@
 import math
 
 from nctr.adapters.files.csv.columns import FOOT_M, KNOT_MPS
-from nctr.adapters.iso_times import iso_seconds
+from nctr.adapters.iso_times import parse_iso
 from nctr.adapters.rows import Row
 from nctr.engine.errors import NctrError
 
@@ -27,7 +27,7 @@ class Decoder:
         if fields[0].upper() != "MSG" or len(fields) < 17 or not fields[4]:
             raise NctrError("it is not a BaseStation message")
         try:
-            t = iso_seconds(f"{fields[6].replace('/', '-')}T{fields[7]}")
+            t = parse_iso(f"{fields[6].replace('/', '-')}T{fields[7]}").timestamp()
             feet, knots, heading_deg, lat_deg, lon_deg, fpm = (float(one.rstrip("H") or "nan") for one in fields[11:17])
         except ValueError as error:
             raise NctrError(str(error)) from None

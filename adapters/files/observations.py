@@ -19,7 +19,7 @@ from nctr.engine.text import lines, utf8
 from nctr.engine.transport import wire
 
 CHUNK_BYTES = 2**21
-_OPTIONAL = ("kind", "source", "label")  # for these, meta and optional columns, null is left out; elsewhere it is NaN
+_OPTIONAL = ("source", "label")  # for these, meta and optional columns, null is left out; elsewhere it is NaN
 
 _strictly = msgspec.json.Decoder(dict[str, Any]).decode
 _NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity')
@@ -64,24 +64,27 @@ def _chunk(numbered: Iterator[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
 
 def _parse(line: str, stem: str, count: int, options: ReadOptions, known: Installed) -> Row:
     fields = {key.strip().lower(): value for key, value in _decode(line).items()}
+    if not (kind := str(fields.pop("kind", None) or "").strip().lower()):
+        blank = {key for key in known.own_meta | known.own_columns if fields.get(key) is None}
+        kind = options.kind_of(fields.keys() - blank | options.meta.keys())
+    meta_keys = known.meta_keys(kind)
     for key in [key for key, value in fields.items() if value is None]:
-        if key in _OPTIONAL or key in known.meta_keys or key in known.columns:
+        if key in _OPTIONAL or key in meta_keys or key in known.columns(kind):
             del fields[key]
         else:
             fields[key] = np.nan
     if "label" in fields:  # replay ignores it, as it does any meta that it does not know
         fields["label"] = str(fields["label"])
-    kind = str(fields.pop("kind", "")).strip().lower() or options.kind_of(fields.keys() | options.meta.keys())
     source = str(fields.pop("source", stem))
     track, t = fields.pop("track", None), fields.pop("t", np.nan if kind == END else None)
     main = known.topic(kind).main[-1]
     if options.var in fields:
         fields[main] = fields.pop(options.var)
-    for key in fields.keys() - known.meta_keys - {"label"}:  # some exporters quote their numbers
+    for key in fields.keys() - meta_keys - {"label"}:  # some exporters quote their numbers
         if isinstance(value := fields[key], str) or (isinstance(value, list) and value and isinstance(value[0], str)):
             with contextlib.suppress(ValueError, TypeError):
                 fields[key] = np.array(value, float)
-    meta = {key: value for key, value in fields.items() if key in known.meta_keys or isinstance(value, str | dict)}
+    meta = {key: value for key, value in fields.items() if key in meta_keys or isinstance(value, str | dict)}
     columns = {key: numbers(key, value) for key, value in fields.items() if key not in meta}
     meta, shape = meta | options.meta, np.shape(columns.get(main, 0))
     (track,) = options.stand_in_tracks(stem, kind, shape, [count]) if track is None else track_ids([track])
@@ -98,7 +101,10 @@ def observation_lines(batch: Batch, labels: np.ndarray | None = None) -> Iterato
     rows = [_rows(block) for block in batch.blocks]
     for place, number in enumerate(batch.block_numbers().tolist()):
         row = next(rows[number])
-        yield msgspec.json.encode(row if labels is None else row | {"label": str(labels[place])}) + b"\n"
+        try:
+            yield msgspec.json.encode(row if labels is None else row | {"label": str(labels[place])}) + b"\n"
+        except TypeError as error:
+            raise NctrError(f"JSON cannot hold the meta from {row['source']!r}, but .mcap can: {error}") from None
 
 
 def _rows(block: Block) -> Iterator[dict[str, Any]]:

@@ -17,8 +17,8 @@ _READERS_OWN = ("samples", "track", "port", "cat021", "cat048", "cat062")  # wha
 
 def settable() -> set[str]:
     """The keys that `--set` is known to serve."""
-    either = (key for topic in installed().topics.values() for key in topic.meta_or_columns)
-    return {*installed().meta_keys, *either, *_READERS_OWN}
+    topics = installed().topics.values()
+    return {*_READERS_OWN, *(key for topic in topics for key in (*topic.meta, *topic.meta_or_columns))}
 
 
 def _to_stderr(message: str) -> None:
@@ -59,10 +59,21 @@ class ReadOptions:
         keys = set(keys) - {"classes"}  # labels have those too
         if self.model_kind:
             keys -= set(installed().topic(self.model_kind).ignored_meta)
-        shown = {name for name, topic in installed().topics.items() if not keys.isdisjoint(topic.signs())}
+        shown = _kinds_shown(keys, self.model_kind)
         if len(shown) == 1:
             return shown.pop()
         if self.model_kind and (not shown or self.model_kind in shown):
             return self.model_kind
         kinds = ", ".join(installed().topics)
         raise NctrError(f"it does not say what kind of rows it holds; add --kind, one of {kinds}")
+
+
+def _kinds_shown(keys: set[str], preferred: str | None) -> set[str]:
+    """Where topics share names, one that explains more of the file's wins; then the preferred, and then nctr's own."""
+    seen = {topic.name: signs for topic in installed().topics.values() if (signs := keys & topic.signs())}
+    if len(seen) > 1:  # a topic that names its main column is not shown without it
+        seen = {kind: signs for kind, signs in seen.items() if {"x", *keys} & {*installed().topic(kind).main}} or seen
+    first: dict[frozenset[str], str] = {}
+    for kind in sorted(seen, key=lambda one: one != preferred):
+        first.setdefault(frozenset(seen[kind]), kind)
+    return {kind for signs, kind in first.items() if not any(signs < others for others in first)}

@@ -12,7 +12,7 @@ import numpy as np
 
 from nctr.adapters.files.arrays.containers import Stored
 from nctr.adapters.files.datasets import row_period_s
-from nctr.adapters.iso_times import iso_seconds
+from nctr.adapters.iso_times import parse_iso
 from nctr.engine.errors import NctrError
 
 SUFFIXES = (".sigmf-meta", ".sigmf-data")
@@ -90,7 +90,7 @@ def _pulses(description: _Description, meta: dict[str, Any], total: int, first: 
 def _times(captures: list[_Segment], starts: np.ndarray, meta: dict[str, Any], samples: int) -> np.ndarray | None:
     """By each pulse's own capture if all have a time, else by the PRF, else by the sample rate."""
     try:
-        moments = [iso_seconds(one.datetime) for one in captures if one.datetime]
+        moments = [parse_iso(one.datetime).timestamp() for one in captures if one.datetime]
     except ValueError as error:
         raise NctrError(f"core:datetime: {error}") from None
     if len(moments) >= len(starts) > 1:

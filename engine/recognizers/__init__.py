@@ -97,6 +97,7 @@ class Recognizer:
     from_echoes: bool  # a source's channels that are drawn from its radar echoes are not independent
     frame = IDENTITY
     slow = False  # whether `observe` gives jobs
+    changes_arrays = True  # whether it may write into the arrays that it is given. They are then copied for it.
     # What `observe` is also given of each row's track, as keyword arguments: `range_rate_mps`, NaN where the
     # track has none; and, in the frame of intention, its `identity`.
     needs: tuple[str, ...] = ()
@@ -128,7 +129,10 @@ class Recognizer:
         """These channels have ended, so whatever is held for them can go. Some may never have been observed."""
 
     def inherit(self, older: Self) -> None:
-        """At a reload, take over what the recognizer that this one replaces holds for its channels."""
+        """At a reload, take over what the recognizer that this one replaces holds for its channels.
+
+        Without this, every channel is fresh after a reload.
+        """
 
 
 def declared(bundle: Bundle, section: str, declaration: type[Declared]) -> Declared:

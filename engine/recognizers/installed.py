@@ -2,6 +2,7 @@
 
 import pkgutil
 import sys
+from collections.abc import Mapping
 from functools import lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, NamedTuple
@@ -17,12 +18,19 @@ class Installed(NamedTuple):
     declarations: dict[str, Declaration]  # by name
     broken: dict[str, str]  # why each of the others cannot be loaded. It troubles only those who ask for it.
     topics: dict[str, Topic]
-    meta_keys: frozenset[str]  # of all the topics
-    columns: frozenset[str]  # and their optional columns
+    own_meta: frozenset[str]  # the meta keys of nctr's own topics
+    own_columns: frozenset[str]  # and their optional columns
 
     def topic(self, kind: str) -> Topic:
         """A kind that nothing declares is read as plain rows of `x`."""
         return self.topics.get(kind) or Topic(kind)
+
+    def meta_keys(self, kind: str) -> frozenset[str]:
+        """The names that are meta in a file of this kind. A plug-in's names mean nothing in another kind's files."""
+        return self.own_meta.union(self.topic(kind).meta)
+
+    def columns(self, kind: str) -> frozenset[str]:
+        return self.own_columns.union(self.topic(kind).columns)
 
 
 def installed() -> Installed:
@@ -47,25 +55,34 @@ def resolved(declared: Any) -> Any:
 
 @lru_cache(maxsize=1)
 def _scan(*path: str) -> Installed:
-    declarations, broken = {}, {}
-    for entry in sorted(entry_points(group=GROUP), key=lambda one: (not one.value.startswith("nctr."), one.name)):
+    declarations, broken, own = {}, {}, [EVIDENCE]
+    for entry in sorted(entry_points(group=GROUP), key=lambda one: (not _is_own(one), one.name)):
         try:
             declarations[entry.name] = _load(entry)
+            own += [declarations[entry.name].topic] * _is_own(entry)
         except (Exception, SystemExit) as error:
             broken[entry.name] = described(error)
     topics = {EVIDENCE.name: EVIDENCE}
     for one in declarations.values():
         topics.setdefault(one.topic.name, one.topic)
-    meta_keys = frozenset(key for topic in topics.values() for key in topic.meta)
-    columns = frozenset(name for topic in topics.values() for name in topic.columns)
-    return Installed(declarations, broken, topics, meta_keys, columns)
+    own_meta = frozenset(key for topic in own for key in topic.meta)
+    return Installed(declarations, broken, topics, own_meta, frozenset(name for one in own for name in one.columns))
+
+
+def _is_own(entry: EntryPoint) -> bool:
+    return entry.value.startswith("nctr.")
 
 
 def _load(entry: EntryPoint) -> Declaration:
-    """A class alone stands for a declaration of nothing more."""
+    """A class alone stands for a declaration of nothing more. What every command reads of it is checked."""
     found = entry.load()
     if not isinstance(found, Declaration):
         found = Declaration(found, Topic(found.kind))
-    if not (isinstance(found.topic, Topic) and isinstance(found.topic.name, str)):
-        raise NctrError("its topic must be a Topic, with a name")
+    if not (isinstance(found.topic, Topic) and isinstance(found.topic.name, str) and found.topic.main):
+        raise NctrError("its topic must be a Topic, with a name and a main column")
+    for part, sorts in ((found.topic, tuple | list), (found, Mapping)):
+        for name, default in part._field_defaults.items():
+            value = getattr(part, name)
+            if isinstance(default, sorts) and not (isinstance(value, sorts) and set(map(type, value)) <= {str}):
+                raise NctrError(f"{name} must be a {'mapping from' if sorts is Mapping else 'tuple of'} names")
     return found

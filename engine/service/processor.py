@@ -136,7 +136,7 @@ class Processor:
         now, restored = time.monotonic(), 0
         for age_s, tracks in (parts := snapshots.resume(self.engine.restore)):
             self._marks.append((now - age_s, restored := restored + tracks))
-        if parts:
+        if restored:
             self._log.info("resumed", tracks=restored, age_s=round(parts[-1][0], 3))
         self._note_disk_errors()
 
@@ -165,14 +165,14 @@ class Processor:
     def _apply(self, batch: Batch) -> None:
         if not (rows := len(batch)):
             return
-        if self._recording:
-            if self._recording.is_due():
-                self._recording.begin(self._setup(), self.engine.snapshot())
-            self._recording.add(batch)
+        if self._recording and self._recording.is_due():
+            self._recording.begin(self._setup(), self.engine.snapshot())
         started = time.monotonic()
         results = self.engine.process(batch)
         self._engine_s.observe(time.monotonic() - started, rows)
         self._batches += 1
+        if self._recording:
+            self._recording.add(Batch(batch.blocks, batch.order, alone=True) if results.faults else batch)
         for job in results.jobs:
             self._lane.submit(job)
         for fault in results.faults:

@@ -117,10 +117,17 @@ class Snapshots:
                 recorder.write(snapshot)
                 recorder.finish()
                 file.flush()
+                self._date_as_newest(file.fileno())
                 os.fsync(file.fileno())
             self._remove_superseded()
         except Exception as error:
             self.errors.append(error)
+
+    def _date_as_newest(self, descriptor: int) -> None:
+        """It must be newer than the files from another number of shards, even if the clock has stepped back."""
+        others = (one.written for one in saved_files(self._path.parent) if one.share.shards != self._share.shards)
+        if (later := next(others, 0) + 1) > time.time():
+            os.utime(descriptor, (later, later))
 
     def _remove_superseded(self) -> None:
         """The files from another number of shards go, once each of the present shards has written a newer one."""

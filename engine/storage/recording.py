@@ -73,9 +73,10 @@ class _StoredBlock(msgspec.Struct, omit_defaults=True):
     own: Literal["ends", "ticks"] | Provenance | None = None  # which of `own_blocks` it is, if any
 
 
-class _RowsRecord(msgspec.Struct):
+class _RowsRecord(msgspec.Struct, omit_defaults=True):
     blocks: list[_StoredBlock]
     order: list[Annotated[int, msgspec.Meta(ge=0, le=2**31)]] | None
+    alone: bool = False
 
 
 class Recorder:
@@ -108,7 +109,7 @@ class Recorder:
 
 def encode_batch(batch: Batch) -> bytes:
     blocks = [_StoredBlock(block.kind, **wire.block_fields(block), own=_own(block)) for block in batch.blocks]
-    return wire.encode(_RowsRecord(blocks, None if batch.order is None else batch.order.tolist()))
+    return wire.encode(_RowsRecord(blocks, None if batch.order is None else batch.order.tolist(), batch.alone))
 
 
 def read_recording(path: Path, warn: Callable[[str], None], rows_only: bool = False) -> Iterator[Record]:
@@ -166,7 +167,7 @@ def _parse(topic: str, data: bytes, stated: int) -> Record:
 def decode_batch(data: bytes) -> Batch:
     record = msgspec.msgpack.decode(data, type=_RowsRecord)
     blocks = list(map(_block, record.blocks))
-    batch = Batch(blocks, None if record.order is None else np.array(record.order, int))
+    batch = Batch(blocks, None if record.order is None else np.array(record.order, int), record.alone)
     if batch.order is not None and not np.array_equal(np.sort(batch.order), Batch(blocks).block_numbers()):
         raise NctrError("its order does not match its blocks")
     return batch

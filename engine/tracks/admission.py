@@ -34,6 +34,7 @@ CHANNEL = record(
     ended="?",  # it is in the queue of those
     cold="?",  # it has ended or was restored, so recognizers hold nothing for it
     opened="i8",  # the rows that had been admitted by then
+    began="i8",  # by its last cold row, that one included
     fed="i8",  # and by its last row
     first_t="f8",
     t="f8",
@@ -44,7 +45,7 @@ ROW = record(
     t="f8", action="i4", track="i4", stream="i4", source="i4", part="i4",
     outcome="i4", channel="i4", fresh="?", new_track="?", has_evidence="?",
     answered="?",  # it gets a result
-    cold="?",  # recognizers must start its channel afresh
+    began="i8",  # as in its channel: recognizers must start afresh where this changes
     range_m="f8", range_rate_mps="f8",  # what it says, or 0; and the track's latest
 )  # fmt: skip
 EVENT = record(row="i4", track="i4", head="i4", t="f8")  # row is NONE where the track ends
@@ -238,7 +239,9 @@ def admit(
         state.fed = counts[0].rows
         if row.fresh:
             state.first_t = t
-        row.channel, row.cold, state.cold = channel, row.fresh or state.cold, False
+        if row.fresh or state.cold:
+            state.began, state.cold = counts[0].rows, False
+        row.channel, row.began = channel, state.began
         _note(counts, events, tracks, track, number)
 
 

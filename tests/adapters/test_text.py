@@ -59,3 +59,21 @@ def test_a_column_or_meta_with_one_of_a_rows_own_names_does_not_replace_it_in_js
         "t": 5,
         "x": 1,
     }
+
+
+def test_a_note_that_is_not_utf8_does_no_harm_unless_it_is_read(tmp_path):
+    np.savez(tmp_path / "rows.npz", x=np.ones((2, 8)), author=b"Ren\xe9")
+    assert read_data_set(tmp_path / "rows.npz", ReadOptions("hrrp")).block.meta == {}
+    np.savez(tmp_path / "rows.npz", x=np.ones((2, 8)), scale=b"lin\xe9aire")
+    with pytest.raises(NctrError, match=r"scale: .* is not UTF-8"):
+        read_data_set(tmp_path / "rows.npz", ReadOptions("hrrp"))
+
+
+def test_dates_just_after_the_epoch_are_not_times_of_day(tmp_path):
+    (table := tmp_path / "t.csv").write_text("time,lat,lon,alt_m\n1970-01-02T09:00,1,0,1\n1970-01-02T23:00,1,0,1\n")
+    assert read_data_set(table, ReadOptions()).block.t.tolist() == [118_800, 169_200]
+
+
+def test_meta_that_json_cannot_hold_is_a_clear_error():
+    with pytest.raises(NctrError, match="cannot hold the meta from 'eo'"):
+        list(observation_lines(Batch([Block("ir", "eo", "7", 0, {"x": [1]}, {"note": {None: 1}})])))

@@ -141,6 +141,13 @@ def test_a_bad_row_is_rejected_and_its_neighbours_are_untouched(x, value):
     assert "2" not in engine.flush().track
 
 
+def test_a_nan_in_one_profile_does_not_let_its_neighbours_in_db_pass_as_amplitudes(x):
+    x = 20 * np.log10(x / x.max())
+    x[0, 0] = np.nan
+    rejected = Engine(BUNDLE).process(profiles(x)).rejected
+    assert [(one.reason, one.rows) for one in rejected] == [("not_finite", 1), ("scale", 5)]
+
+
 def test_the_same_profile_in_any_form_gives_the_same_answer(x):
     def answer(form, **meta):
         return Engine(BUNDLE).process(profiles(form, range(6), **meta)).probability

@@ -1,10 +1,12 @@
 """Recognizers that go wrong on demand. A row's column `x` says how: 0 is a good row, and n is `WAYS[n - 1]`."""
 
+import asyncio
 import sys
 
 import numpy as np
 
 from nctr import Block
+from nctr.engine.errors import Rejected
 from nctr.engine.masses import Scores
 from nctr.engine.recognizers import INTENT, Accepted, Declaration, Job, Observed, Topic
 from nctr.tools.console.views import View
@@ -23,6 +25,7 @@ def scores(**changes):
 OBSERVING = {
     "an exception": lambda good: fail(ZeroDivisionError("oops")),
     "an exit": lambda good: sys.exit(3),
+    "a cancellation": lambda good: fail(asyncio.CancelledError()),
     "nothing": lambda good: None,
     "bare scores": lambda good: good,
     "too few logits": scores(logits=lambda good: good.logits[:, :1]),
@@ -104,6 +107,34 @@ class Hopeless(Faulty):
         raise OSError("nor now")
 
 
+class Careless(Faulty):
+    """It writes into all that it is given, and would be certain of the first class only if that happened once."""
+
+    def accept(self, block):
+        block.columns["y"] *= block.meta.pop("gain", 1)
+        return Accepted(block)
+
+    def observe(self, block, channel, fresh):
+        block.columns["y"] -= 1
+        found = super().observe(block, channel, fresh)
+        found.scores.logits[block.columns["y"] != 1] = 0
+        return found
+
+    def example(self):
+        return Block(self.kind, "", "", 0, {"x": [0], "y": [0]})
+
+
+class Intending(Faulty):
+    """It refuses blocks with the meta `skip`, and fails on whichever rows the column `y` says."""
+
+    frame, end = INTENT, lambda self, channel: None
+
+    def accept(self, block):
+        if "skip" in block.meta:
+            raise Rejected("meta", "skipped")
+        return super().accept(Block(block.kind, block.source, block.track, block.t, {"x": block.columns["y"]}))
+
+
 class Blind(View):
     def add(self, block, row):
         raise ValueError("cannot see")
@@ -113,3 +144,7 @@ class Blind(View):
 
 
 BADLY_DECLARED = Declaration(Faulty, Topic("faulty"), train="no_such_module:train", view=Blind, commands={"run": 1})
+NAMESAKE = Declaration(
+    Faulty, Topic("faulty", columns=("aspect_deg",), meta=("rate_hz", "alt_m", "gain")), commands={"plain": print}
+)
+NO_COMMA = Declaration(Faulty, Topic("faulty", meta="gain"))

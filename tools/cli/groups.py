@@ -22,7 +22,9 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         """A command that cannot be imported says so when it is run, and keeps no other from being listed."""
         try:
-            return resolved(self._find().get(cmd_name))
+            if isinstance(command := resolved(self._find().get(cmd_name)), click.Command | None):
+                return command
+            raise NctrError("it is not a click command")
         except Exception as error:
             return _broken(cmd_name, error)
 

@@ -136,7 +136,7 @@ class _Picture:
     def drawn(self) -> dict[str, Any] | None:
         try:
             if self._view and (drawn := self._view.drawn()):
-                return dict(msgspec.to_builtins(drawn, enc_hook=lambda value: value.tolist()))
+                return msgspec.json.decode(msgspec.json.encode(drawn, enc_hook=lambda one: one.tolist()), type=dict)
         except Exception as error:
             self._failure = described(error)
         return {"as": "failure", "title": self._failure} if self._failure else None

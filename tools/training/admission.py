@@ -18,6 +18,7 @@ from nctr.engine.tracks.admission import PROCESSED
 from nctr.engine.tracks.table import TrackTable
 
 _DEFAULTS = TracksConfig()
+_NO_ROW = "no row of the data can be used"
 
 
 class Channels(NamedTuple):
@@ -57,10 +58,23 @@ def admitted(
         own, rows = found.rows[part.span], numbers[part.number]
         kept = np.flatnonzero(own["outcome"] == PROCESSED)
         kept = kept[np.lexsort((own["t"][kept], ids[rows[kept]]))]
-        streams.append(Channels(accepted[part.number].block.take(kept), rows[kept], own["cold"][kept]))
+        fresh = np.diff(own["began"][kept], prepend=0) != 0
+        streams.append(Channels(accepted[part.number].block.take(kept), rows[kept], fresh))
     if not streams:
-        raise NctrError("no row of the data can be used")
+        raise NctrError(_NO_ROW)
     return streams
+
+
+def screened(data: DataSet, accepted: Accepted, warn: Callable[[str], None]) -> np.ndarray:
+    """The numbers of the rows that pass the engine's checks. For rows that are each a look, whatever their order."""
+    good = np.ones(len(data.block), bool)
+    for mask, error in screening.row_faults(data.block, accepted):
+        if (left_out := mask & good).any():
+            warn(f"{left_out.sum():,} rows are left out, the first being row {left_out.argmax()}: {error}")
+        good &= ~mask
+    if not good.any():
+        raise NctrError(_NO_ROW)
+    return np.flatnonzero(good)
 
 
 def _report(counts: Counts, warn: Callable[[str], None]) -> None:

@@ -15,7 +15,7 @@ from nctr.adapters.files.datasets import DataSet, row_period_s
 from nctr.adapters.files.options import ReadOptions
 from nctr.engine.block import Block
 from nctr.engine.config import TracksConfig
-from nctr.engine.errors import NctrError, suggest
+from nctr.engine.errors import NctrError, Rejected, suggest
 from nctr.engine.recognizers.installed import EVIDENCE, installed
 
 MAX_META_SIZE = 1024
@@ -27,7 +27,7 @@ class ArrayFile:
     """A file of arrays whose rows are observations. Only the small arrays are read until rows are asked for."""
 
     def __init__(self, path: Path, options: ReadOptions, labelled: bool = True) -> None:
-        self._path, self._options, self._meta_keys = path, options, installed().meta_keys
+        self._path, self._options = path, options
         try:
             is_sigmf = path.suffix.lower() in sigmf.SUFFIXES
             self._settle(sigmf.open_sigmf(path, options.meta) if is_sigmf else open_arrays(path), options, labelled)
@@ -44,7 +44,7 @@ class ArrayFile:
         small = {name: array[rows] for name, array in self._per_row.items()}
         stand_ins = partial(self._options.stand_in_tracks, stem, self._kind, self._shape[1:], range(start, stop))
         columns = {name: np.asarray(stored.read(rows)) for name, stored in self._columns.items()}
-        columns |= {name: small[name] for name in small if name == "band_um" or name in installed().columns}
+        columns |= {name: small[name] for name in small if name == "band_um" or name in self._optional}
         try:
             track = as_text(small["track"]) if "track" in small else stand_ins()
             sources = as_text(small["source"]) if "source" in small else None
@@ -71,6 +71,7 @@ class ArrayFile:
         self._kind = kind = options.kind or stated or options.kind_of(named.keys() | options.meta.keys())
 
         self._topic = topic = installed().topic(kind)
+        self._meta_keys, self._optional = installed().meta_keys(kind), installed().columns(kind)
         main = next((name for name in topic.main if name in named), topic.main[-1])
         if var:
             named[main] = arrays[var]
@@ -95,7 +96,11 @@ class ArrayFile:
         self._columns, self._per_row = {main: x}, {} if label is None else {"label": label}
         self._meta: dict[str, Any] = {}
         for name, stored in named.items():
-            self._place(name, stored)
+            try:
+                self._place(name, stored)
+            except Rejected as error:  # it is not UTF-8, which does no harm in a note that nothing reads
+                if name in self._meta_keys:
+                    raise NctrError(f"{name}: {error}") from None
         self._meta |= options.meta
         if "band_um" in options.meta:
             self._per_row.pop("band_um", None)
@@ -103,7 +108,7 @@ class ArrayFile:
 
     def _place(self, name: str, stored: Stored) -> None:
         """An array is a column if it has an entry for each row, and meta if it is small."""
-        if name in _PER_ROW or name in installed().columns:
+        if name in _PER_ROW or name in self._optional:
             self._per_row[name] = self._vector(name, stored.whole())
         elif name == "band_um" and stored.shape == (self.rows, 2):
             self._per_row[name] = stored.whole()

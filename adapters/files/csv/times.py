@@ -6,7 +6,7 @@ from datetime import datetime
 import numpy as np
 
 from nctr.adapters.files.csv.tables import BLANKS, Chunk, Table
-from nctr.adapters.iso_times import iso_seconds, seconds
+from nctr.adapters.iso_times import parse_iso, zoned
 from nctr.engine.errors import NctrError
 
 DAY_S = 86_400.0
@@ -65,17 +65,18 @@ class TimeColumn:
         if cell.lower() in BLANKS:
             return np.nan
         try:
-            t = iso_seconds(cell)
+            moment = parse_iso(cell)
         except ValueError:
             from dateutil import parser
 
             day_first = self._is_day_first(cell, chunk.lines[row]) if _NUMERIC_DATE.match(cell) else False
             try:
-                t = seconds(parser.parse(cell, default=_EPOCH, dayfirst=day_first))
+                moment = zoned(parser.parse(cell, default=_EPOCH, dayfirst=day_first))
             except (ValueError, OverflowError):
                 chunk.drop(row, f"{cell!r:.40} is not a time")
                 return np.nan
-        if -DAY_S < t < 2 * DAY_S:  # a time of day alone, in any zone
+        t = moment.timestamp()
+        if moment.date() == _EPOCH.date():  # a time of day alone
             t = self._latest = t if self._latest is None else nearest_day(t, self._latest)
         return t
 

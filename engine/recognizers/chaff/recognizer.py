@@ -39,6 +39,7 @@ class Preprocessing(msgspec.Struct, forbid_unknown_fields=True):
 class ChaffRecognizer(Recognizer):
     kind = kinematics.KIND
     from_echoes = True
+    changes_arrays = False
     stage = staticmethod(kinematics.stage)
 
     def __init__(self, bundle: Bundle, config: Config) -> None:

@@ -58,6 +58,7 @@ class Preprocessing(msgspec.Struct, forbid_unknown_fields=True):
 class HrrpRecognizer(Recognizer):
     kind = TOPIC.name
     from_echoes = True
+    changes_arrays = False
 
     def __init__(self, bundle: Bundle, config: Config) -> None:
         self._name = bundle.name
@@ -116,7 +117,7 @@ def accept(block: Block, accepts: Accepts, preprocessing: Preprocessing, name: s
 
 def looks_like_db(x: np.ndarray) -> np.ndarray:
     """The rows that are mostly negative. Noise on an amplitude may take some cells a little below zero."""
-    if not x.min(initial=0) < 0:
+    if x.min(initial=0) >= 0:
         return np.zeros(len(x), bool)
     with np.errstate(all="ignore"):
         return -x.min(axis=1) > x.max(axis=1) / 2

@@ -33,6 +33,7 @@ class IntentRecognizer(Recognizer):
     kind = kinematics.KIND
     frame = INTENT
     from_echoes = False
+    changes_arrays = False
     needs = ("identity",)
     stage = staticmethod(kinematics.stage)
 

@@ -69,6 +69,7 @@ class Features:
 class IrRecognizer(Recognizer):
     kind = TOPIC.name
     from_echoes = False
+    changes_arrays = False
 
     def __init__(self, bundle: Bundle, config: Config) -> None:
         self._name, self._classes = bundle.name, len(bundle.manifest.classes)

@@ -40,6 +40,7 @@ class IsarRecognizer(Recognizer):
 
     kind = TOPIC.name
     from_echoes = True
+    changes_arrays = False
     slow = True
     needs = ("range_rate_mps",)
 

@@ -1,6 +1,10 @@
 """Whatever goes wrong in a recognizer costs the rows that caused it, and is counted and logged."""
 
+import itertools
+import json
 import sys
+from contextlib import ExitStack
+from unittest.mock import Mock
 
 import msgpack
 import numpy as np
@@ -9,11 +13,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from nctr import Block, Engine, NctrError, Sensor, Subscriber
+from nctr import Block, Config, Engine, NctrError, Sensor, Subscriber
 from nctr.engine.block import Batch
 from nctr.engine.masses import Scores
 from nctr.engine.recognizers import Job, Observed, boundary
+from nctr.engine.service.processor import Processor
 from nctr.engine.storage.snapshot import Snapshot
+from nctr.engine.tracks.sharding import WHOLE
 from nctr.tools.local import wait_for
 from plugins.faulty import OBSERVING, WAYS
 from support import HRRP, bundle_for, finals, json_rows, receive_until, report
@@ -23,12 +29,12 @@ OOPS = 1 + WAYS.index("an exception")
 
 @pytest.fixture
 def bundles(plug_in, tmp_path):
-    plug_in("faulty", faulty="Faulty", slow="Slow", hopeless="Hopeless")
-    return {name: bundle_for(name, tmp_path) for name in ("faulty", "slow", "hopeless")}
+    plug_in("faulty", faulty="Faulty", slow="Slow", hopeless="Hopeless", careless="Careless", intending="Intending")
+    return {name: bundle_for(name, tmp_path) for name in ("faulty", "slow", "hopeless", "careless", "intending")}
 
 
-def rows(x, track=None, t=0):
-    return Block("faulty", "radar", range(len(x)) if track is None else track, t, {"x": x})
+def rows(x, track=None, t=0, meta=None, **columns):
+    return Block("faulty", "radar", range(len(x)) if track is None else track, t, {"x": x, **columns}, meta)
 
 
 def test_each_way_to_fail_costs_its_own_row(bundles):
@@ -82,6 +88,60 @@ def test_a_row_is_lost_only_if_every_model_that_took_it_fails(bundles, cli, tmp_
     np.savez(tmp_path / "rows.npz", x=[0, 0])
     said = cli("replay", tmp_path / "rows.npz", "--model", bundles["faulty"], "--model", bundles["hopeless"]).err
     assert ("failed: RuntimeError: never" in said, "rows: 2 processed" in said) == (True, True)
+
+
+def test_a_failure_to_accept_in_one_frame_costs_the_other_nothing_however_rows_are_batched(bundles):
+    unaccepted = 1 + WAYS.index("an exception in accept")
+    x, y = np.array(list(itertools.product([0, OOPS, unaccepted], repeat=2))).T
+    outcomes = []
+    for starts in ([0], range(9)):
+        engine = Engine([bundles["faulty"], bundles["intending"]])
+        found = [row for piece in Batch([rows(x, y=y)]).cut(starts) for row in engine.process(piece)]
+        outcomes.append(([*found, *engine.flush()], +engine.counts.observations))
+    assert outcomes[0] == outcomes[1]
+    assert outcomes[0][1] == {("faulty", "processed"): 5, ("faulty", "rejected"): 4}
+
+
+def test_a_recognizer_that_writes_into_its_input_spoils_no_retry_and_no_recording(bundles):
+    block = rows([0, OOPS], meta={"gain": 2}, y=[1, 1])
+    block.columns["y"].flags.writeable = False  # as from a message
+    results = Engine(bundles["careless"]).process(block)
+    assert list(results) == list(Engine(bundles["careless"]).process(block.take(slice(1))))
+    assert (results.label != ["unknown"], block.meta, block.columns["y"].tolist()) == (True, {"gain": 2}, [1, 1])
+
+
+def test_a_channel_is_fresh_to_a_recognizer_that_holds_nothing_for_it(bundles):
+    """Both recognizers would otherwise go on from another track's state, or from none."""
+    engine = Engine([bundles["faulty"], bundles["intending"]])
+    engine.process(rows([0], "a", y=[0]))
+    engine.flush()
+    engine.process(Batch([rows([0], "b", meta={"skip": True}, y=[0]), rows([0], "b", 1, y=[0])]))
+    assert list(engine.models[1].recognizer._recognizer.seen.values()) == [["b"]]
+
+    manifest = bundles["faulty"] / "model.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"training": {}}))
+    engine.reload(Engine(bundles["faulty"]))
+    assert (len(results := engine.process(rows([0], "b", 2))), results.faults) == (1, [])
+
+
+def test_a_replay_restarts_the_channels_that_the_live_run_did(bundles, cli, tmp_path):
+    config, live = Config(models=[str(bundles["faulty"])]), []
+    with ExitStack() as stack:
+        processor = Processor(stack, config, tmp_path / "live.mcap", WHOLE, Mock(), live.append, lambda: None)
+        for t, x in enumerate([[0], [0], [0, OOPS], [0], [0]]):
+            processor.process(Batch([rows(x, t=t)]))
+    ended = sys.modules["faulty"].ENDED
+    ended.clear()
+    assert len(json_rows(cli("replay", tmp_path / "live.mcap").out)) == len(live) + 2
+    processor.engine.flush()
+    assert sorted(ended[:2]) == sorted(ended[2:]) == [["0"] * 3, ["1"]]
+
+
+def test_ctrl_c_in_a_recognizer_is_not_a_fault(bundles, monkeypatch):
+    engine = Engine(bundles["faulty"])
+    monkeypatch.setitem(sys.modules["faulty"].OBSERVING, "an exception", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        engine.process(rows([0, OOPS]))
 
 
 def test_a_model_that_fails_on_its_own_example_is_refused(bundles):

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from nctr import Block, Engine, Sensor, Subscriber
+from nctr.adapters.files.inputs import read_data_set
+from nctr.adapters.files.options import ReadOptions
 from nctr.engine.recognizers.kinematics import fixes
 from nctr.tools.local import wait_for
 from nctr.tools.simulators.flights import flight_block
@@ -99,3 +101,20 @@ def test_recognizers_that_name_one_stage_share_its_work(monkeypatch):
     monkeypatch.setattr(fixes, "accept", Mock(wraps=fixes.accept))
     assert engine.process(flight_block("attack", "1", "tracker", 60, 1)).intent[-1] == "attack"
     assert fixes.accept.call_count == 1
+
+
+def test_a_plug_in_that_shares_names_with_other_topics_changes_nothing_for_their_files(plug_in, cli, refused, tmp_path):
+    plug_in("faulty", faulty="NAMESAKE", careless="NO_COMMA")
+    x, position = np.ones((2, 8)), {"lat_deg": [1, 2], "lon_deg": [1, 2], "alt_m": [5, 6]}
+    files = {
+        "ir": {"x": x, "rate_hz": 9},
+        "hrrp": {"x": x, "aspect_deg": [1, 2]},
+        "faulty": {"x": x, "rate_hz": 9, "gain": 2},
+    }
+    for kind, arrays in files.items():
+        np.savez(tmp_path / "rows.npz", **arrays)
+        assert read_data_set(tmp_path / "rows.npz", ReadOptions()).block.kind == kind
+    np.savez(tmp_path / "rows.npz", **position)
+    assert read_data_set(tmp_path / "rows.npz", ReadOptions("kinematics")).block.columns.keys() == position.keys()
+    assert ("plain" in cli("--help").out, "not a click command" in refused("plain")) == (True, True)
+    assert "meta must be a tuple of names" in refused("train", "careless")

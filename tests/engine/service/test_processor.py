@@ -1,6 +1,7 @@
 """Recordings and snapshots: rotation, kill -9, and disks that are slow or full."""
 
 import errno
+import os
 import threading
 from contextlib import ExitStack
 
@@ -133,6 +134,9 @@ def test_tracks_are_kept_through_any_changes_in_the_number_of_shards(tmp_path):
             snapshots.save(engine.snapshot)
             snapshots.wait()
             assert not snapshots.errors
+        if run == 3:  # the clock then steps back
+            for path in tmp_path.iterdir():
+                os.utime(path, (path.stat().st_mtime + 300,) * 2)
     assert len(expected) > 50
     assert sorted(path.name for path in tmp_path.iterdir()) == ["tracks-1-of-2.mcap", "tracks-2-of-2.mcap"]
 

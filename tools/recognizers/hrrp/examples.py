@@ -12,10 +12,10 @@ from nctr.engine.errors import NctrError
 from nctr.engine.recognizers.hrrp import recognizer as hrrp
 from nctr.engine.recognizers.hrrp.profiles import amplitude, prepare
 from nctr.engine.recognizers.hrrp.recognizer import Accepts, HrrpMeta, Preprocessing
-from nctr.engine.screening import row_faults
 from nctr.tools.recognizers.hrrp import simulate as simulator
 from nctr.tools.recognizers.hrrp.scattering import CELL_M, CELLS, add_noise
 from nctr.tools.simulators import midcourse
+from nctr.tools.training.admission import screened
 from nctr.tools.training.bundling import labels_of
 
 # Of simulated training rows. An aircraft spreads its power over the window, and under 0 dB it is just noise.
@@ -52,12 +52,7 @@ def usable(data: DataSet, warn: Callable[[str], None]) -> tuple[DataSet, Accepts
         meta.scale = "db"
     accepts = Accepts(x.shape[1], meta.cell_m, meta.scale or "linear", "aspect_deg" in block.columns)
     accepted = hrrp.accept(block, accepts, Preprocessing(), "")
-    good = np.ones(len(block), bool)  # each profile is a look by itself, so their order does not matter
-    for mask, error in row_faults(block, accepted):
-        if (mask & good).any():
-            warn(f"{np.sum(mask & good)} rows are left out, the first being row {np.argmax(mask)}: {error}")
-        good &= ~mask
-    return data._replace(block=accepted.block).take(np.flatnonzero(good)), accepts
+    return data._replace(block=accepted.block).take(screened(data, accepted, warn)), accepts
 
 
 class Measured:

@@ -14,7 +14,7 @@ from nctr.engine.recognizers.isar.imaging.chip import chip, depth_m
 from nctr.engine.recognizers.isar.recognizer import accept, worth_classifying
 from nctr.tools.recognizers.isar.simulate.images import varied_pictures
 from nctr.tools.simulators.aircraft import Airframe
-from nctr.tools.training.admission import Channels, admitted
+from nctr.tools.training.admission import Channels, admitted, screened
 from nctr.tools.training.bundling import labels_of
 from nctr.tools.training.splits import folds_by_track
 
@@ -44,16 +44,14 @@ def split(data: DataSet, origin: str, seed: int) -> Examples:
 
 def chips_of(data: DataSet, bursts: int, warn: Callable[[str], None]) -> DataSet:
     """A user's chips, or the chips of the dwells that the engine would form of their pulses."""
-    label, streams = labels_of(data), admitted(data, accept, warn, by_label=True)
-    if "radar" not in streams[0].block.meta:
-        rows = np.concatenate([one.rows for one in streams])
-        chips = DataSet.concatenate(DataSet(one.block, label[one.rows]) for one in streams)
+    label, accepted = labels_of(data), accept(data.block)
+    if "radar" not in accepted.block.meta:
         if "aspect_deg" in data.block.columns:
-            chips.block.columns["aspect_deg"] = data.block.columns["aspect_deg"][rows]
-        return chips.take(rows.argsort())
+            accepted.block.columns["aspect_deg"] = data.block.columns["aspect_deg"]
+        return DataSet(accepted.block, label).take(screened(data, accepted, warn))
 
     found, lost = [], 0
-    for stream in streams:
+    for stream in admitted(data, accept, warn, by_label=True):
         for due in _dwells(stream, bursts):
             image = (dwell := due.dwell()).focus()
             if image is not None and worth_classifying(image, due.whole):
