@@ -150,12 +150,11 @@ class Boundary:
     def _observed(
         self, block: Block, channel: np.ndarray, began: np.ndarray, needs: Mapping[str, Any]
     ) -> list[Observed | Job]:
-        fresh = np.empty(len(channel), bool)
-        channel, began = channel.copy(), began.copy()
-        while not _mark_fresh(self._began, channel, began, fresh):
-            self._began = grown(self._began, int(channel.max()) + 1)
+        self._began, fresh = grown(self._began, int(channel.max()) + 1), np.empty(len(channel), bool)
+        own = channel.copy()
+        _mark_fresh(self._began, own, began.copy(), fresh)
         try:
-            returned = self._recognizer.observe(block, channel.copy(), fresh, **needs)
+            returned = self._recognizer.observe(block, own, fresh, **needs)
             found = checks.observed(returned, len(channel), self._bundle.manifest)
         except BaseException:
             self._began[channel] = _UNSEEN
@@ -197,11 +196,7 @@ class Boundary:
 
 
 @inlined
-def _mark_fresh(held: np.ndarray, channel: np.ndarray, began: np.ndarray, fresh: np.ndarray) -> bool:
-    """A row is fresh unless the recognizer holds state from its channel's beginning. False if `held` is too short."""
-    for number in channel:
-        if number >= len(held):
-            return False
+def _mark_fresh(held: np.ndarray, channel: np.ndarray, began: np.ndarray, fresh: np.ndarray) -> None:
+    """A row is fresh unless the recognizer holds state from its channel's beginning."""
     for row in range(len(channel)):
         fresh[row], held[channel[row]] = held[channel[row]] != began[row], began[row]
-    return True
