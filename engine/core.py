@@ -81,8 +81,9 @@ class Engine:
         admitted = screening.admit(batch, batch.sequence(), self._table, match, self.counts, self.registry.kinds)
         observer = Observer(admitted.rows, faults, self._defer_jobs)
         results = self._fuse(IDENTITY, len(batch.blocks), admitted, observer, None)
-        if INTENT in self._fusions or any(INTENT in part.matches for part, _ in admitted.parts):
-            identity = Identity(self.tree, results.probability_by_observation())
+        has_intent = any(INTENT in part.matches for part, _ in admitted.parts)
+        if has_intent or INTENT in self._fusions:
+            identity = Identity(self.tree, results.probability_by_observation()) if has_intent else None
             results.intention = self._fuse(INTENT, len(batch.blocks), admitted, observer, identity)
             results.intent = results.intention.label
         self._end_channels(self._table.release(admitted.rows, admitted.events), faults)

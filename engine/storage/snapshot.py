@@ -92,7 +92,7 @@ class Snapshot(msgspec.Struct, forbid_unknown_fields=True):
         try:
             return msgspec.msgpack.decode(data, type=cls, dec_hook=_array).check()
         except DECODE_ERRORS as error:
-            raise NctrError(f"its state cannot be right: {error}") from None
+            raise _wrong(str(error)) from None
 
     def check(self) -> "Snapshot":
         """Itself, or an error that names the first thing in it that cannot be so."""
@@ -121,9 +121,13 @@ def _array(declared: type, stored: Any) -> np.ndarray:
     return msgspec.convert(stored, Array).numpy()
 
 
+def _wrong(why: str) -> NctrError:
+    return NctrError(f"its state cannot be right: {why}")
+
+
 def _require(holds: bool | np.bool_, otherwise: str) -> None:
     if not holds:
-        raise NctrError(f"its state cannot be right: {otherwise}")
+        raise _wrong(otherwise)
 
 
 def _are_distinct(numbers: np.ndarray) -> bool:
@@ -134,8 +138,9 @@ def _check_table(
     table: str, columns: Columns, schema: Mapping[str, Column], sizes: Mapping[str, int], rows: int | None = None
 ) -> int:
     """Returns the number of rows, which is the first column's unless it is given."""
-    for name in sorted(columns.keys() ^ schema.keys()):
-        _require(False, f"{table} {'lack the' if name in schema else 'have an unknown'} field {name!r:.40}")
+    if strays := columns.keys() ^ schema.keys():
+        name = min(strays)
+        raise _wrong(f"{table} {'lack the' if name in schema else 'have an unknown'} field {name!r:.40}")
     for name, (dtype, low, high, nan, place_in, width) in schema.items():
         values, field = columns[name], f"{name} in {table}"
         rows = values.size if rows is None else rows

@@ -23,7 +23,7 @@ MATCH = (
     "spread", "roughness", "correlation", "unevenness", "speed", "climb", "velocity_error", "wind_known", "wind_error",
 )  # fmt: skip
 MIN_SAMPLES = 5
-MIN_RATIO, MIN_IN_SPREAD = 0.8, 3.3  # a worse match is not worth discount
+MIN_RATIO, MIN_IN_SPREAD = 0.8, 3.3  # a worse match is not worth weighing
 MIDWAY_PENALTY = 2.0  # on a release after the track began, since there are many such times to choose from
 MAX_DRIFT_MPS = 60.0
 POSITION_SLACK_M = 150.0
@@ -51,7 +51,7 @@ class Matcher:
         self._histories, self._samples = older._histories, older._samples
 
     def push(self, fixes: np.ndarray, channel: np.ndarray, fresh: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Returns the rows with a match worth discount, those matches (rows, MATCH), and for every row the recent
+        """Returns the rows with a match worth weighing, those matches (rows, MATCH), and for every row the recent
         mean RCS: 0 where the object is not drifting, and NaN where the row adds nothing."""
         self._histories = grown(self._histories, channel.max(initial=0) + 1)
         self._samples = grown(self._samples, channel[~np.isnan(fixes["rcs_m2"])].max(initial=0) + 1)

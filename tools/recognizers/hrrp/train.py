@@ -16,11 +16,7 @@ from nctr.engine.tree import UNKNOWN, Table
 from nctr.tools.recognizers.hrrp.calibration import calibrated, reference_inputs
 from nctr.tools.recognizers.hrrp.examples import Examples
 from nctr.tools.recognizers.hrrp.networks import NETWORKS, Standardise
-from nctr.tools.training.bundling import (
-    class_numbers,
-    labels_of,
-    tree_for,
-)
+from nctr.tools.training.bundling import class_numbers, labels_of, tree_for
 from nctr.tools.training.export import export
 from nctr.tools.training.loop import Checkpoint, Inputs, Plan, fit, predict, validation_loss
 from nctr.tools.training.run import Run

@@ -109,10 +109,8 @@ def examples_of(streams: list[Stream], grid: Grid, accepts: Accepts, rng: np.ran
     expected = sum(stream.block.columns["x"].size for stream in streams) / grid.hop
     parts, bands = [], []
     for number, stream in enumerate(streams):
-        block, track = (
-            accept(stream.block, accepts, grid, "being trained").block,
-            names.searchsorted(stream.block.track),
-        )
+        block = accept(stream.block, accepts, grid, "being trained").block
+        track = names.searchsorted(stream.block.track)
         bands.append(block.meta["band_um"])
         known = np.flatnonzero(stream.label != UNKNOWN)
         x, t, fresh = block.columns["x"][known], block.t[known], stream.first[known]

@@ -17,11 +17,7 @@ from nctr.models_onnx import shipped_classes
 from nctr.tools.recognizers.isar import augmentation, networks
 from nctr.tools.recognizers.isar.examples import Examples
 from nctr.tools.recognizers.isar.simulate.images import varied_pictures
-from nctr.tools.training.bundling import (
-    class_numbers,
-    labels_of,
-    tree_for,
-)
+from nctr.tools.training.bundling import class_numbers, labels_of, tree_for
 from nctr.tools.training.calibration import HeldOut, calibrate
 from nctr.tools.training.export import export
 from nctr.tools.training.loop import Checkpoint, Inputs, Plan, fit, validation_loss

@@ -31,10 +31,7 @@ BLOCK_BURSTS = 8  # of each track in one block: 51 ms of the radar's time
 def run(folder: Path, scale: float) -> Iterator[Figures]:
     yield imaging(scale)
     yield tracks(scale)
-    try:
-        yield networks()
-    except (ModuleNotFoundError, NctrError) as error:
-        note(f"the comparison with ResNet-50 is left out, since it needs the `train` extra: {error}")
+    yield from networks()
 
 
 def numpy_image(spectra: np.ndarray) -> np.ndarray:
@@ -112,15 +109,21 @@ def tracks(scale: float) -> Figures:
     return Figures("The paper's radar, from pulses to results", ["", "tracks", "% of a core", "tracks a core"], rows)
 
 
-def networks() -> Figures:
-    from nctr.tools.recognizers.isar.networks import build
-    from nctr.tools.training.export import export
+def networks() -> Iterator[Figures]:
+    try:
+        from nctr.tools.recognizers.isar.networks import build
+        from nctr.tools.training.export import export
+
+        resnet = build("resnet50", 4, pixels=224)
+    except (ModuleNotFoundError, NctrError) as error:
+        note(f"the comparison with ResNet-50 is left out, since it needs the `train` extra: {error}")
+        return
 
     inputs = model_inputs(np.random.default_rng(0).integers(256, size=(1, SIZE, SIZE), dtype=np.uint8), np.ones(1))
-    models = Model.checked(Bundle.read(FOLDER / "isar")), Model(export(build("resnet50", 4, pixels=224), inputs))
+    models = Model.checked(Bundle.read(FOLDER / "isar")), Model(export(resnet, inputs))
     seconds = cpu_seconds([partial(model, inputs) for model in models]).tolist()
     rows = [
         [name, round(1e3 * took, 2), round(seconds[1] / took, 1)]
         for name, took in zip(("default", "ResNet-50 at 224 x 224"), seconds)
     ]
-    return Figures("One image in ONNX Runtime, on one thread", ["network", "CPU ms", "times faster"], rows)
+    yield Figures("One image in ONNX Runtime, on one thread", ["network", "CPU ms", "times faster"], rows)
