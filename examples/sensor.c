@@ -33,11 +33,14 @@ static void text(const char *value) { bytes(0xda, value, strlen(value)); }
 int main(int argc, char **argv) {
     void *context = zmq_ctx_new(), *socket = zmq_socket(context, ZMQ_XPUB);
     int timeout_ms = 10000;
+    const char *endpoint = argc > 1 ? argv[1] : "tcp://127.0.0.1:7550";
+    int is_ipv6 = strchr(endpoint, '[') != NULL; /* not always on, since `localhost` would then mean ::1 */
     char subscription[1];
+    zmq_setsockopt(socket, ZMQ_IPV6, &is_ipv6, sizeof is_ipv6);
     zmq_setsockopt(socket, ZMQ_RCVTIMEO, &timeout_ms, sizeof timeout_ms);
     zmq_setsockopt(socket, ZMQ_LINGER, &timeout_ms, sizeof timeout_ms);
     /* What is sent before the engine has subscribed is lost, so wait for that. */
-    if (zmq_connect(socket, argc > 1 ? argv[1] : "tcp://127.0.0.1:7550") || zmq_recv(socket, subscription, 1, 0) < 0) {
+    if (zmq_connect(socket, endpoint) || zmq_recv(socket, subscription, 1, 0) < 0) {
         fprintf(stderr, "no engine: %s\n", zmq_strerror(zmq_errno()));
         return 1;
     }

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +18,17 @@ ROOT = Path(__file__).parents[1]
 RELEASED = ROOT / "tests" / "released" / "7f281b5"
 KINDS = "hrrp", "pulses", "ir", "kinematics", "evidence", "end"
 HRRP = ROOT / "models_onnx" / "hrrp"
+
+
+def _has_ipv6():
+    try:
+        with socket.create_server(("::1", 0), family=socket.AF_INET6):
+            return True
+    except OSError:
+        return False
+
+
+needs_ipv6 = pytest.mark.skipif(not _has_ipv6(), reason="this machine has no IPv6 loopback address, ::1")
 
 
 def public_data(name):

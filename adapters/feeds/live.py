@@ -6,6 +6,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
@@ -82,15 +83,21 @@ def _reader(url: str, options: ReadOptions, stop: threading.Event) -> Iterator[B
 def _udp(feed: Feed) -> Iterator[Batch]:
     """HOST is this machine's address to listen on, or a multicast group to join on `?interface=ADDRESS`."""
     decoder = asterix.Decoder(feed.options.meta, feed.options.bad_row)
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as listener:
+    is_ipv6 = sockets.is_ipv6(feed.host)
+    if is_ipv6 and ipaddress.ip_address(feed.host).is_multicast:
+        raise NctrError(f"{feed.url}: only IPv4 multicast groups can be joined")
+    with ExitStack() as stack:
         try:
-            address = socket.gethostbyname(feed.host)
+            family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
+            listener = stack.enter_context(socket.socket(family, socket.SOCK_DGRAM))
+            address, _, *scope = socket.getaddrinfo(feed.host, feed.port, family, socket.SOCK_DGRAM)[0][4]
             if ipaddress.ip_address(address).is_multicast:
                 listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                membership = socket.inet_aton(address) + socket.inet_aton(feed.query.get("interface", ["0.0.0.0"])[0])
+                interface = feed.query.get("interface", ["0.0.0.0"])[0]
+                membership = socket.inet_aton(str(address)) + socket.inet_aton(interface)
                 listener.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, membership)
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**23)
-            listener.bind((address, feed.port))
+            listener.bind((address, feed.port, *scope))
         except OSError as error:
             raise NctrError(f"cannot listen on {feed.url}: {error.strerror or error}") from None
         listener.settimeout(POLL_S)
@@ -162,12 +169,13 @@ def _gnuradio(feed: Feed) -> Iterator[Batch]:
 
 def _zmq_payloads(feed: Feed) -> Iterator[bytes]:
     """The last frame of each message. The socket is rebuilt after silence: ZeroMQ gives up on some broken links."""
+    host = f"[{feed.host}]" if sockets.is_ipv6(feed.host) else feed.host
     with zmq.Context() as context:
         while not feed.stop.is_set():
             with sockets.new_socket(context, zmq.SUB) as subscriber:
                 subscriber.linger, heard = 0, time.monotonic()
                 subscriber.subscribe(b"")
-                sockets.connect(subscriber, f"tcp://{feed.host}:{feed.port}")
+                sockets.connect(subscriber, f"tcp://{host}:{feed.port}")
                 while not feed.stop.is_set() and time.monotonic() - heard < SILENCE_S:
                     if subscriber.poll(round(POLL_S * 1000)):
                         heard = time.monotonic()

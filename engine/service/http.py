@@ -39,7 +39,7 @@ class HttpServer(socketserver.ThreadingTCPServer):
         host, _, port = address.rpartition(":")
         if not host or not port.isdecimal() or int(port) > 65535:
             raise NctrError(f"the metrics address {address!r} is not HOST:PORT, such as 127.0.0.1:7552")
-        self.address_family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             super().__init__((host.strip("[]"), int(port)), _Handler)
         except OSError as error:

@@ -1,6 +1,7 @@
 """ZeroMQ sockets with the settings that every one of nctr's needs."""
 
 import contextlib
+import ipaddress
 import socket as stdlib
 from pathlib import Path
 
@@ -21,10 +22,30 @@ def new_socket(context: zmq.Context, kind: int) -> zmq.Socket:
     return socket
 
 
+def host_of(address: str) -> str:
+    """The host in an endpoint, a HOST:PORT or a bare host, without the brackets of an IPv6 address."""
+    rest = address.rpartition("://")[2]
+    host = rest if rest.endswith("]") or ":" not in rest else rest.rpartition(":")[0]
+    return host[1:-1] if host.startswith("[") and host.endswith("]") else host
+
+
+def is_ipv6(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).version == 6
+    except ValueError:
+        return False
+
+
+def _choose_family(socket: zmq.Socket, endpoint: str) -> None:
+    """IPv6 is on for its own addresses alone. It would also make `localhost` mean ::1, and `*` listen on both."""
+    socket.ipv6 = is_ipv6(host_of(endpoint.rpartition(";")[2]))  # what comes before a `;` is where to connect from
+
+
 def bind(socket: zmq.Socket, endpoint: str) -> str:
     """Returns the endpoint, with the port that was chosen where it was given as `*`."""
     if endpoint.startswith("ipc://"):
         _require_unused(endpoint, Path(endpoint.removeprefix("ipc://")))
+    _choose_family(socket, endpoint)
     try:
         socket.bind(endpoint)
     except zmq.ZMQError as error:
@@ -45,6 +66,7 @@ def _require_unused(endpoint: str, path: Path) -> None:
 def connect(socket: zmq.Socket, endpoint: str, key: str | Path | None = None) -> None:
     if key:
         Keys.read(key).introduce(socket)
+    _choose_family(socket, endpoint)
     try:
         socket.connect(endpoint)
     except zmq.ZMQError as error:

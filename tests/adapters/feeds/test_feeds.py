@@ -15,7 +15,7 @@ from nctr.adapters.feeds import live
 from nctr.adapters.files.options import ReadOptions
 from nctr.tools.local import wait_for
 from nctr.tools.simulators.feed_files import basestation, cat062
-from support import json_rows, public_data
+from support import json_rows, needs_ipv6, public_data
 
 
 @pytest.fixture
@@ -78,6 +78,36 @@ def test_asterix_over_udp_and_multicast_on_loopback(host):
         with listening(f"udp://{host}:{port}?interface=127.0.0.1") as (blocks, _):
             wait_for(lambda: sender.sendto(cat062(7, 100, 45, 16), (host, port)) and blocks)
     assert (blocks[0].track[0], blocks[0].t[0] % 86_400) == ("1-2-7", 100)
+
+
+@needs_ipv6
+def test_each_feed_takes_an_ipv6_address():
+    with socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as free:
+        free.bind(("::1", 0))
+        port = free.getsockname()[1]
+    with socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as sender, listening(f"udp://[::1]:{port}") as (blocks, _):
+        sender.bind(("::1", 0))
+        wait_for(lambda: sender.sendto(cat062(7, 100, 45, 16), ("::1", port)) and blocks)
+    assert blocks[0].track == ["1-2-7"]
+
+    with socket.create_server(("::1", 0), family=socket.AF_INET6) as server:
+        server.settimeout(60)
+        with listening(f"sbs://[::1]:{server.getsockname()[1]}") as (blocks, _), server.accept()[0] as link:
+            link.sendall(basestation("4CA123", 5, 51.5, -0.5))
+            assert wait_for(lambda: blocks)[0].track == ["4ca123"]
+
+    with zmq.Context() as context, context.socket(zmq.XPUB) as sink:
+        sink.ipv6 = True
+        port = sink.bind_to_random_port("tcp://[::1]")
+        with listening(f"gnuradio://[::1]:{port}", samples=4, prf_hz=1000) as (blocks, _):
+            assert sink.poll(60_000)
+            sink.send(np.arange(4).astype("<c8").tobytes())
+            assert wait_for(lambda: blocks)[0].columns["x"].tolist() == [[0, 1, 2, 3]]
+
+
+def test_an_ipv6_multicast_group_is_refused():
+    with listening("udp://[ff01::7550]:8600") as (_, ended), pytest.raises(NctrError, match="only IPv4 multicast"):
+        ended.result(60)
 
 
 def test_basestation_joins_split_lines_and_reconnects(monkeypatch):
