@@ -12,7 +12,7 @@ from typing import Any
 import zmq
 
 from nctr.engine.config import Config
-from nctr.engine.errors import NctrError, Rejected
+from nctr.engine.errors import Rejected
 from nctr.engine.service import systemd
 from nctr.engine.service.engines import Engines
 from nctr.engine.service.guard import SHARDS, Guard
@@ -168,11 +168,8 @@ class Service:
         self._state_due = asked + 10 * (time.monotonic() - asked)  # so asking takes a tenth of the time at most
 
     def _reload(self) -> None:
+        self._guard.reload(self._log)
         self._engines.reload()
-        try:
-            self._guard.reload()
-        except (NctrError, OSError) as error:
-            self._log.error("keys not reloaded", detail=str(error))
 
     def _report_message(self, source: str, error: Rejected) -> None:
         self._warnings.warn("message rejected", source, error.reason, detail=str(error)[:300])

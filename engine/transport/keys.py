@@ -32,10 +32,21 @@ class Keys(NamedTuple):
         socket.curve_publickey, socket.curve_secretkey, socket.curve_serverkey = self
 
 
-def allowed_keys(folder: Path) -> set[bytes]:
-    if not folder.is_dir():
-        raise NctrError(f"{folder} is not a folder of allowed keys; `nctr keygen` makes one")
-    return {_fields(path)["public"] for path in folder.glob("*.key")}
+def allowed_keys(folder: Path) -> tuple[dict[bytes, str], list[str]]:
+    """The public keys in a folder, each with its file's name, and a line about each thing that could not be read."""
+    try:
+        paths = sorted(path for path in folder.iterdir() if path.name.endswith(".key"))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}, [f"{folder} is not a folder of allowed keys; `nctr keygen` makes one"]
+    except OSError as error:
+        return {}, [_unreadable(folder, error)]
+    names, errors = {}, []
+    for path in paths:
+        try:
+            names[_fields(path)["public"]] = path.stem
+        except NctrError as error:
+            errors.append(str(error))
+    return names, errors
 
 
 def generate(folder: Path, peers: list[str]) -> list[Path]:
@@ -46,9 +57,10 @@ def generate(folder: Path, peers: list[str]) -> list[Path]:
         if (folder / f"{name}.key_secret").exists() or (folder / ALLOWED / f"{name}.key").exists():
             raise NctrError(f"{folder} already has a key for {name}, and a key is never replaced")
     (folder / ALLOWED).mkdir(parents=True, exist_ok=True)
-    own = folder / f"{ENGINE}.key_secret"
-    made = [] if own.exists() else [_write_pair(own, folder / f"{ENGINE}.key")]
-    engine = Keys.read(own).public
+    own, public = folder / f"{ENGINE}.key_secret", folder / f"{ENGINE}.key"
+    made = [] if own.exists() else [_write_pair(own, public)]
+    # The secret file may have been handed over to the user that runs the engine.
+    engine = Keys.read(own).public if os.access(own, os.R_OK) else _fields(public)["public"]
     for name in dict.fromkeys(peers):
         made.append(_write_pair(folder / f"{name}.key_secret", folder / ALLOWED / f"{name}.key", engine))
     return made
@@ -65,8 +77,17 @@ def _write_pair(secret_path: Path, public_path: Path, engine: bytes = b"") -> Pa
 
 
 def _fields(path: Path) -> dict[str, bytes]:
-    pairs = re.findall(rb'^\s*(public|secret|engine)-key\s*=\s*"([^"\s]{40})"', path.read_bytes(), re.MULTILINE)
+    try:
+        text = path.read_bytes()
+    except OSError as error:
+        raise NctrError(_unreadable(path, error)) from None
+    pairs = re.findall(rb'^\s*(public|secret|engine)-key\s*=\s*"([^"\s]{40})"', text, re.MULTILINE)
     found = {name.decode(): key for name, key in pairs}
     if "public" not in found:
         raise NctrError(f"{path} is not a key file")
     return found
+
+
+def _unreadable(path: Path, error: OSError) -> str:
+    user = f" as user {os.geteuid()}" if isinstance(error, PermissionError) else ""
+    return f"cannot read {path}{user}: {error.strerror}"
