@@ -1,10 +1,15 @@
 # GRAFANA_PASSWORD=... docker compose -f deploy/compose.yaml up
-# All three use the host's network and listen on its loopback alone.
+# All three use the host's network and listen on its loopback alone. For keys, see docs/deployment.md.
 services:
   nctr:
     build: { context: .., dockerfile: deploy/Dockerfile }
     command: [run, --config, /etc/nctr/nctr.toml, --state, /var/lib/nctr/state]
-    volumes: ["./nctr.toml:/etc/nctr/nctr.toml:ro", "state:/var/lib/nctr", "kernels:/var/cache/nctr"]
+    volumes:
+      - ./nctr.toml:/etc/nctr/nctr.toml:ro
+      # The folder and not its files, so that a key that is added or deleted on the host is seen at once.
+      - ./keys:/etc/nctr/keys:ro
+      - state:/var/lib/nctr
+      - kernels:/var/cache/nctr
     network_mode: host
     restart: unless-stopped
     read_only: true
