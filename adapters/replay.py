@@ -5,19 +5,21 @@ import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from nctr.adapters.files.inputs import BATCH_ROWS, Input, is_recording, read_batches
 from nctr.adapters.files.options import ReadOptions
 from nctr.adapters.files.ordering import coalesce
+from nctr.adapters.files.recordings import Recordings, read_parts
 from nctr.engine.block import Batch
 from nctr.engine.config import Config
 from nctr.engine.core import Engine
+from nctr.engine.errors import NctrError
 from nctr.engine.own_blocks import Ends
 from nctr.engine.results import Results
-from nctr.engine.storage.recording import Record, Setup, read_recording
+from nctr.engine.storage.recording import Record, Setup
 from nctr.engine.storage.regrouping import only
 from nctr.engine.storage.snapshot import Snapshot
 from nctr.engine.tracks.sharding import WHOLE, Share
@@ -32,7 +34,7 @@ class Summary(NamedTuple):
 class Replay:
     """Iterate for each batch and its results, which end with each open track's final row.
 
-    Recordings replay exactly: with the settings, bundles and finished slow work that they hold.
+    Recordings replay exactly, one run after another: with the settings, bundles and finished slow work that they hold.
     A `config` replaces the settings, and `overrides` single ones. Models named in either do all the work again.
     With a `share`, only that shard's tracks are replayed.
     """
@@ -50,12 +52,17 @@ class Replay:
         self._settings = lambda recorded: replace(config or recorded, **overrides)
         self._earlier: Counter[tuple[str, str]] = Counter()  # the counts of engines before this one
         self._steps: Iterable[Record]
-        setup = Setup(Config(), None)
-        if all(map(is_recording, paths)):
-            records = itertools.chain.from_iterable(read_recording(Path(path), options.warn) for path in paths)
-            setup, self._steps = cast(Setup, next(records)), records
+        quiet = options.quiet().warn  # what is wrong with a file is said when it is read for the replay
+        parts = read_parts(map(Path, paths), quiet) if all(map(is_recording, paths)) else []
+        setup = Recordings(parts, quiet).first_setup() if parts else Setup(Config(), None)
         self._runs, settings = Runs(setup), self._settings(setup.config)
-        if settings.models is None and setup.bundles is not None:
+        if settings.models is None and parts and all(part.has_models for part in parts):
+            if options.time_offsets:
+                raise NctrError(
+                    "a recording replays as it was applied, so --time-offset needs --model or `nctr convert`"
+                )
+            self._recordings = Recordings(read_parts(map(Path, paths), options.warn), options.warn)
+            self._steps = itertools.islice(self._recordings.records(), 1, None)
             self._start(setup)
             return
         self.engine = Engine(config=settings, explain_finals=True)
@@ -100,8 +107,13 @@ class Replay:
     def _resume(self, state: Snapshot) -> Iterator[tuple[Batch, Results]]:
         if not self._runs.awaits_state:  # it says what the engine already knows
             return
+        run = self._runs.run
         if setup := self._runs.restart():
-            yield self._end(but=set(state.ids))
+            # A track that is open at a break ends there, unless it goes on: in this engine, or in another shard.
+            open_tracks = self.engine.ends().track
+            yield self._end(
+                but=set(state.ids) if setup.run == run else self._recordings.resumed(open_tracks, setup.run)
+            )
             self._earlier += self.engine.counts.observations
             self._start(setup)
         self.engine.restore(only(state, self._share.holds(state.ids)))
@@ -128,6 +140,10 @@ class Runs:
         self.awaits_state = True
         self._place = first.run, first.batches
         self._after_break: Setup | None = None
+
+    @property
+    def run(self) -> str:
+        return self._place[0]
 
     def follows_on(self, setup: Setup) -> bool:
         if (setup.run, setup.batches) != self._place:

@@ -59,6 +59,11 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: A recording or a snapshot cannot be written.
+      - alert: NctrNotRecording
+        expr: increase(nctr_rows_not_recorded_total[10m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: Rows are left out of the recording, since its disk is nearly full, slow or failing. The log says which.
       - alert: NctrSubscriberStalled
         expr: increase(nctr_subscriber_stalls_total[10m]) > 0
         labels: { severity: warning }

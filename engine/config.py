@@ -71,6 +71,14 @@ class ServiceConfig(_Section, frozen=True):
     recording_mb: Annotated[
         float, Meta(gt=0, le=1e9, description="A recording goes on in a new file after this many megabytes of rows.")
     ] = 1024.0
+    recording_reserve_mb: Annotated[
+        Annotated[float, Meta(ge=0, le=1e9)] | None,
+        Meta(description="Recording leaves this free, and room for snapshots. Unset, 10% of the disk, up to 256."),
+    ] = None
+    recording_keep_mb: Annotated[
+        Annotated[float, Meta(gt=0, le=1e9)] | None,
+        Meta(description="A recording's oldest parts are deleted beyond this size, or to make room. Unset, none is."),
+    ] = None
     shards: Annotated[
         Annotated[int, Meta(ge=1, le=256)] | None,
         Meta(description="Processes to spread tracks over. Unset, one, or one for each of a cluster's workers."),

@@ -4,7 +4,7 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nctr.engine.errors import NctrError
@@ -38,6 +38,11 @@ class ReadOptions:
     counts: Counter[str] = field(default_factory=Counter)  # "unreadable": the rows that were left out
     stop: threading.Event = field(default_factory=threading.Event)  # set it to end live feeds
     among_others: str | None = None  # a name for this file that no other input has, if there are others
+    time_offsets: dict[str, float] = field(default_factory=dict)  # seconds, by the name of a source or a file
+
+    def quiet(self) -> "ReadOptions":
+        """For a look at files that will be read again, so that nothing is said or counted twice."""
+        return replace(self, warn=lambda _: None, counts=Counter())
 
     def stand_in_tracks(self, stem: str, kind: str, row_shape: tuple[int, ...], numbers: Iterable[int]) -> list[str]:
         """Ids for rows that have none. Rows that mean nothing alone are one track, and others each their own."""

@@ -49,7 +49,7 @@ class Processor:
         stack.callback(self._lane.close)
         self._sequencer = Sequencer(self.engine, self._lane, self._apply)
         self._snapshots = Snapshots(Path(config.service.state), share) if config.service.state else None
-        self._recording = Recording(record, config.service.recording_mb * 2**20) if record else None
+        self._recording = Recording(record, config.service, share, self._snapshot_bytes, log) if record else None
         stack.callback(self._note_disk_errors)
         if self._snapshots:
             self._resume(self._snapshots)
@@ -130,6 +130,9 @@ class Processor:
 
     def _setup(self) -> Setup:
         return Setup.of(self.engine, self._run, self._batches)
+
+    def _snapshot_bytes(self) -> int:
+        return self._snapshots.bytes if self._snapshots else 0
 
     def _resume(self, snapshots: Snapshots) -> None:
         """Restored tracks count as one row each, and have been silent for as long as their file is old."""

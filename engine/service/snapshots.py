@@ -20,7 +20,7 @@ from nctr.engine.config import Config
 from nctr.engine.errors import NctrError
 from nctr.engine.service.recorder import CLOSE_S
 from nctr.engine.storage.atomic import remove_partials, whole_file
-from nctr.engine.storage.recording import Recorder, Setup, read_recording
+from nctr.engine.storage.recording import Recorder, Setup, encode, read_recording
 from nctr.engine.storage.regrouping import merge, only
 from nctr.engine.storage.snapshot import Snapshot
 from nctr.engine.tracks.sharding import WHOLE, Share
@@ -59,6 +59,7 @@ class Snapshots:
         self._path, self._share = folder / f"tracks-{share.shard + 1}-of-{share.shards}.mcap", share
         self._thread: threading.Thread | None = None
         self._due = 0.0
+        self.bytes = 0  # of the latest snapshot, even if it could not be written
         folder.mkdir(parents=True, exist_ok=True)
         remove_partials(self._path)
 
@@ -111,10 +112,12 @@ class Snapshots:
 
     def _write(self, snapshot: Snapshot) -> None:
         try:
+            state = encode(snapshot)
+            self.bytes = len(state.data)
             with whole_file(self._path) as file:
                 recorder = Recorder(file)
                 recorder.write(Setup(Config(), None))
-                recorder.write(snapshot)
+                recorder.write(state)
                 recorder.finish()
                 file.flush()
                 self._date_as_newest(file.fileno())

@@ -1,7 +1,8 @@
 """Recordings: the applied sequence in an MCAP file. docs/files.md gives the records."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal, NamedTuple
 
@@ -18,6 +19,7 @@ from nctr.engine.errors import NctrError
 from nctr.engine.own_blocks import Ends, Finished, Provenance, Ticks
 from nctr.engine.storage import format1
 from nctr.engine.storage.snapshot import Snapshot
+from nctr.engine.tracks.sharding import Share
 from nctr.engine.transport import wire
 from nctr.engine.transport.wire import Array
 
@@ -35,6 +37,8 @@ class Setup(NamedTuple):
     bundles: list[Bundle] | None  # None in a converted file and in a snapshot
     run: str = ""  # differs for each start of an engine
     batches: int = 0  # that the run had applied by then
+    rows: int | None = None  # that sensors sent in those batches. Older files lack this, and the share.
+    share: Share | None = None
 
     @classmethod
     def of(cls, engine: "Engine", run: str, batches: int) -> "Setup":
@@ -44,6 +48,24 @@ class Setup(NamedTuple):
 
 
 Record = Setup | Snapshot | Batch
+
+
+class Encoded(NamedTuple):
+    topic: str
+    data: bytes
+    stamp_ns: int  # by the wall clock
+
+
+class Part(NamedTuple):
+    """A file, and what its first record says of its place among others."""
+
+    path: Path
+    stamp_ns: int
+    run: str
+    batches: int
+    rows: int | None
+    share: Share | None
+    has_models: bool  # as a service's files do
 
 
 class _StoredBundle(msgspec.Struct):
@@ -61,6 +83,11 @@ class _SetupRecord(_Format):
     bundles: list[_StoredBundle] | None
     run: str
     batches: int
+    rows: int | None = None
+    share: tuple[int, Annotated[int, msgspec.Meta(ge=1, le=2**31)]] | None = None
+
+    def place(self) -> tuple[str, int, int | None, Share | None]:
+        return self.run, self.batches, self.rows, Share(*self.share) if self.share else None
 
 
 class _StoredBlock(msgspec.Struct, omit_defaults=True):
@@ -86,19 +113,9 @@ class Recorder:
         self._writer.start(profile="nctr", library="nctr")
         self._channels = {topic: self._writer.register_channel(topic, "msgpack", 0) for topic in _TOPICS}
 
-    def write(self, record: Record) -> None:
-        if isinstance(record, Batch):
-            topic, data = "rows", encode_batch(record)
-        elif isinstance(record, Snapshot):
-            topic, data = "state", record.encode()
-        else:
-            settings = msgspec.to_builtins(record.config)
-            del settings["models"], settings["service"], settings["security"]  # they do not bear on results
-            stored = [_StoredBundle(one.name, one.manifest_json(), one.onnx) for one in record.bundles or ()]
-            bundles = None if record.bundles is None else stored
-            topic, data = "setup", wire.encode(_SetupRecord(FORMAT, settings, bundles, record.run, record.batches))
-        now = time.time_ns()
-        self._writer.add_message(self._channels[topic], now, data, now)
+    def write(self, record: Record | Encoded) -> None:
+        topic, data, stamp_ns = record if isinstance(record, Encoded) else encode(record)
+        self._writer.add_message(self._channels[topic], stamp_ns, data, stamp_ns)
 
     def flush(self) -> None:
         self._writer.flush()
@@ -107,18 +124,63 @@ class Recorder:
         self._writer.finish()
 
 
+def encode(record: Record, stamp_ns: int | None = None) -> Encoded:
+    if isinstance(record, Batch):
+        topic, data = "rows", encode_batch(record)
+    elif isinstance(record, Snapshot):
+        topic, data = "state", record.encode()
+    else:
+        settings = msgspec.to_builtins(record.config)
+        del settings["models"], settings["service"], settings["security"]  # they do not bear on results
+        stored = [_StoredBundle(one.name, one.manifest_json(), one.onnx) for one in record.bundles or ()]
+        bundles = None if record.bundles is None else stored
+        place = record.run, record.batches, record.rows, record.share
+        topic, data = "setup", wire.encode(_SetupRecord(FORMAT, settings, bundles, *place))
+    return Encoded(topic, data, time.time_ns() if stamp_ns is None else stamp_ns)
+
+
+def sent_rows(batch: Batch) -> int:
+    """What a setup's `rows` counts."""
+    return sum(map(len, batch.sent()))
+
+
 def encode_batch(batch: Batch) -> bytes:
     blocks = [_StoredBlock(block.kind, **wire.block_fields(block), own=_own(block)) for block in batch.blocks]
     return wire.encode(_RowsRecord(blocks, None if batch.order is None else batch.order.tolist(), batch.alone))
 
 
-def read_recording(path: Path, warn: Callable[[str], None], rows_only: bool = False) -> Iterator[Record]:
-    """The records in their order. A cut or damaged file is read up to the damage, and `warn` is told.
+def read_recording(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
+    """The records in their order. A cut or damaged file is read up to the damage, and `warn` is told."""
+    return (record for _, record in read_stamped(path, warn))
 
-    With `rows_only` the setups and states are passed over, so that a bad one costs no row.
-    """
+
+def read_stamped(path: Path, warn: Callable[[str], None], rows_only: bool = False) -> Iterator[tuple[int, Record]]:
+    """The same with their stamps. `rows_only` passes over setups and states, so that a bad one costs no row."""
+    stated = FORMAT
+    for number, (topic, data, stamp_ns) in enumerate(_read_encoded(path, warn), 1):
+        try:
+            if topic == "setup":
+                stated = _format(data)
+            if not (rows_only and topic in ("setup", "state")):
+                yield stamp_ns, _parse(topic, data, stated)
+        except (NctrError, *wire.DECODE_ERRORS) as error:
+            raise NctrError(f"{path}: record {number}: {error}") from None
+
+
+def read_part(path: Path) -> Part:
+    with closing(_read_encoded(path, lambda _: None)) as records:
+        first = next(records)
+    try:
+        _format(first.data)
+        setup = msgspec.msgpack.decode(first.data, type=_SetupRecord)
+    except (NctrError, *wire.DECODE_ERRORS) as error:
+        raise NctrError(f"{path}: record 1: {error}") from None
+    return Part(path, first.stamp_ns, *setup.place(), setup.bundles is not None)
+
+
+def _read_encoded(path: Path, warn: Callable[[str], None]) -> Generator[Encoded, None, None]:
     foreign = NctrError(f"{path} is not an nctr recording, or was cut before its first record")
-    count, stated = 0, FORMAT
+    count = 0
     with path.open("rb") as file:
         messages = NonSeekingReader(file, validate_crcs=True).iter_messages(log_time_order=False)
         while True:
@@ -134,13 +196,7 @@ def read_recording(path: Path, warn: Callable[[str], None], rows_only: bool = Fa
             if not count and channel.topic != "setup":
                 raise foreign
             count += 1
-            try:
-                if channel.topic == "setup":
-                    stated = _format(message.data)
-                if not (rows_only and channel.topic in ("setup", "state")):
-                    yield _parse(channel.topic, message.data, stated)
-            except (NctrError, *wire.DECODE_ERRORS) as error:
-                raise NctrError(f"{path}: record {count}: {error}") from None
+            yield Encoded(channel.topic, message.data, message.log_time)
     if not count:
         raise foreign
 
@@ -155,7 +211,7 @@ def _parse(topic: str, data: bytes, stated: int) -> Record:
     if topic == "setup":
         setup = msgspec.msgpack.decode(data, type=_SetupRecord)
         bundles = [Bundle.parse(one.name, one.manifest, one.onnx) for one in setup.bundles or ()]
-        return Setup(Config.parse(setup.config), None if setup.bundles is None else bundles, setup.run, setup.batches)
+        return Setup(Config.parse(setup.config), None if setup.bundles is None else bundles, *setup.place())
     if topic == "state":
         return format1.snapshot(data) if stated == 1 else Snapshot.decode(data)
     if topic != "rows":

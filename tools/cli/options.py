@@ -1,8 +1,10 @@
 """Options that several commands share."""
 
+import dataclasses
 import difflib
 import functools
 import json
+import math
 import signal
 from collections.abc import Callable
 from pathlib import Path
@@ -64,13 +66,28 @@ def engine(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def _pairs(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    pairs = {}
-    for pair in given:
-        key, equals, text = pair.partition("=")
-        if not equals or not key.strip():
-            raise click.BadParameter(f"{pair!r} is not {parameter.metavar}")
-        pairs[key.strip().lower()] = text.strip()
-    return pairs
+    return {key.lower(): text for key, text in (_split(pair, parameter, str.partition) for pair in given)}
+
+
+def _split(pair: str, parameter: click.Parameter, at: Callable[[str, str], tuple[str, str, str]]) -> tuple[str, str]:
+    key, equals, text = at(pair, "=")
+    if not equals or not key.strip():
+        raise click.BadParameter(f"{pair!r} is not {parameter.metavar}")
+    return key.strip(), text.strip()
+
+
+def _parse_offsets(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, float]:
+    offsets = {}
+    for name, text in (_split(pair, parameter, str.rpartition) for pair in given):  # a name may hold "="
+        if name in offsets:
+            raise click.BadParameter(f"{name!r} is given twice")
+        try:
+            offsets[name] = float(text)
+        except ValueError:
+            offsets[name] = math.nan
+        if not math.isfinite(offsets[name]):
+            raise click.BadParameter(f"{text!r} is not a finite number of seconds")
+    return offsets
 
 
 def _parse_meta(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
@@ -133,9 +150,14 @@ def inputs(function: Callable[..., None]) -> Callable[..., None]:
 
     @click.argument("inputs", metavar="FILE|FEED...", nargs=-1, required=True, callback=_file_or_feed)
     @click.option("--duration", type=click.FloatRange(0), metavar="S", help="Stop reading live feeds after this long.")
+    @click.option(
+        "--time-offset", "time_offsets", metavar="NAME=SECONDS", multiple=True, callback=_parse_offsets,
+        help="Add this to the times of a source or a file, before files are merged; repeatable.",
+    )  # fmt: skip
     @reading
     @functools.wraps(function)
-    def command(duration: float | None, **others: Any) -> None:
+    def command(duration: float | None, time_offsets: dict[str, float], **others: Any) -> None:
+        others["read"] = dataclasses.replace(others["read"], time_offsets=time_offsets)
         if any(isinstance(one, str) for one in others["inputs"]):
             stop = others["read"].stop
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM):

@@ -59,6 +59,10 @@ class ArrayFile:
             return self._per_row["t"][rows]
         return np.arange(*rows.indices(self.rows)) * self._period_s
 
+    def sources(self, rows: slice) -> np.ndarray:
+        """One for each row, or one for them all."""
+        return as_text(self._per_row["source"][rows]) if "source" in self._per_row else np.array([self._path.stem])
+
     def pieces(self) -> Iterator[slice]:
         step = max(1, min(2**14, CHUNK_VALUES // math.prod(self._shape[1:])))
         return (slice(start, start + step) for start in range(0, self.rows, step))
