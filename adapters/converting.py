@@ -10,7 +10,7 @@ from nctr.adapters.files.inputs import Input, as_data_sets, has_labels, read_bat
 from nctr.adapters.files.observations import observation_lines
 from nctr.adapters.files.options import ReadOptions
 from nctr.adapters.files.outputs import require_other_file, require_suffix, write_data_set
-from nctr.engine.block import END, Batch
+from nctr.engine.block import CONTROL, Batch
 from nctr.engine.config import Config
 from nctr.engine.storage.atomic import whole_file
 from nctr.engine.storage.recording import Recorder, Setup
@@ -59,6 +59,6 @@ def _labelled(
 def _without_ends(batches: Iterable[Batch], options: ReadOptions) -> Iterator[DataSet]:
     told = False
     for batch in batches:
-        if not told and (told := any(block.kind == END for block in batch.blocks)):
-            options.warn("an .npz file cannot hold the ends of tracks; .jsonl and .mcap keep them")
+        if not told and (told := any(block.kind in CONTROL for block in batch.blocks)):
+            options.warn("an .npz file cannot hold the ends of tracks, or their links; .jsonl and .mcap keep them")
         yield from as_data_sets([batch])

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,18 +11,18 @@ from msgspec.structs import replace
 
 from nctr.adapters.files.inputs import BATCH_ROWS, Input, is_recording, read_batches
 from nctr.adapters.files.options import ReadOptions
-from nctr.adapters.files.ordering import coalesce
 from nctr.adapters.files.recordings import Recordings, read_parts
 from nctr.engine.block import Batch
 from nctr.engine.config import Config
 from nctr.engine.core import Engine
 from nctr.engine.errors import NctrError
+from nctr.engine.mixing import coalesce
 from nctr.engine.own_blocks import Ends
 from nctr.engine.results import Results
 from nctr.engine.storage.recording import Record, Setup
 from nctr.engine.storage.regrouping import only
 from nctr.engine.storage.snapshot import Snapshot
-from nctr.engine.tracks.sharding import WHOLE, Share
+from nctr.engine.tracks.sharding import WHOLE, Share, kin_of
 
 
 class Summary(NamedTuple):
@@ -64,11 +64,18 @@ class Replay:
             self._recordings = Recordings(read_parts(map(Path, paths), options.warn), options.warn)
             self._steps = itertools.islice(self._recordings.records(), 1, None)
             self._start(setup)
+            self._find_kin(lambda: (one for one in Recordings(parts, quiet).records() if isinstance(one, Batch)))
             return
         self.engine = Engine(config=settings, explain_finals=True)
         kinds = {model.recognizer.kind for model in self.engine.models}
         sole_kind = kinds.pop() if settings.models and len(kinds) == 1 else None
         self._steps = read_batches(paths, dataclasses.replace(options, model_kind=sole_kind))
+        self._find_kin(lambda: read_batches(paths, dataclasses.replace(options.quiet(), model_kind=sole_kind)))
+
+    def _find_kin(self, batches: Callable[[], Iterable[Batch]]) -> None:
+        """Shares never speak to each other, so tracks that are ever linked must all be in one."""
+        if self._share != WHOLE:
+            self._share = self._share._replace(kin=kin_of(batches(), self.engine.config.id_prefixes()))
 
     def summary(self) -> Summary:
         """What has become of the rows so far."""
@@ -100,7 +107,7 @@ class Replay:
                 yield from self._resume(step)
             else:
                 self._runs.advance(count)
-                batch = step if self._share == WHOLE else self._share.of(step)
+                batch = step if self._share == WHOLE else self._share.of(step, self.engine.config.id_prefixes())
                 yield batch, self.engine.process(batch)
         yield self._end()
 
@@ -116,7 +123,7 @@ class Replay:
             )
             self._earlier += self.engine.counts.observations
             self._start(setup)
-        self.engine.restore(only(state, self._share.holds(state.ids)))
+        self.engine.restore(only(state, self._share.holds))
 
     def _start(self, setup: Setup) -> None:
         """Its jobs are never run, since the recording holds what they gave."""

@@ -1,5 +1,6 @@
 """Files sent to a running engine, at their own pace."""
 
+import itertools
 import time
 from collections.abc import Iterable
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from nctr.adapters.files.ordering import row_times
 from nctr.adapters.sensor import Sensor
-from nctr.engine.block import END, Batch, Block
+from nctr.engine.block import END, LINK, TO, Batch, Block
 from nctr.engine.errors import NctrError
 
 MAX_PAUSE_S = 30.0  # of event time: a wild time must not stall a file for ever
@@ -18,7 +19,7 @@ def send(batches: Iterable[Batch], sensor: Sensor, speed: float, end: bool = Tru
 
     With `end`, the tracks that are still open are then ended.
     """
-    tracks: dict[str, str] = {}
+    tracks: dict[str, set[str]] = {}
     start, latest, elapsed_s = time.monotonic(), np.nan, 0.0
     for batch in batches:
         _note_open(batch, tracks)
@@ -38,20 +39,24 @@ def send(batches: Iterable[Batch], sensor: Sensor, speed: float, end: bool = Tru
             done[number] += count
             row += count
     rows = sensor.rows_sent
-    if end and tracks:
-        _deliver(sensor, Block(END, next(iter(tracks.values())), sorted(tracks)))
+    for sources, group in itertools.groupby(sorted(tracks) if end else (), tracks.__getitem__):
+        ids = list(group)
+        for source in sorted(sources):  # each ends its own, since the engine may give it a prefix
+            _deliver(sensor, Block(END, source, ids))
     return rows
 
 
-def _note_open(batch: Batch, tracks: dict[str, str]) -> None:
-    """Keep `tracks` up to date with the tracks that have not ended, and a source of each."""
-    rows = [iter(block.track) for block in batch.blocks]
+def _note_open(batch: Batch, tracks: dict[str, set[str]]) -> None:
+    """Keep `tracks` up to date with the sources that have not ended each track."""
+    rows = [zip(one.track, one.columns.get(TO, one.track) if one.kind == LINK else one.track) for one in batch.blocks]
     for number in batch.block_numbers().tolist():
-        block, track = batch.blocks[number], next(rows[number])
-        if block.kind == END:
-            tracks.pop(track, None)
-        else:
-            tracks[track] = block.source
+        block, (track, to) = batch.blocks[number], next(rows[number])
+        if block.kind != END:
+            tracks.setdefault(to, set()).add(block.source)
+        elif track in tracks:
+            tracks[track].discard(block.source)
+            if not tracks[track]:
+                del tracks[track]
 
 
 def _deliver(sensor: Sensor, block: Block) -> None:

@@ -2,14 +2,17 @@
 
 import contextlib
 import math
+import secrets
 import time
+from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import zmq
 
-from nctr.engine.block import END, Block
+from nctr.engine import links
+from nctr.engine.block import END, LINK, TO, Block
 from nctr.engine.config import ServiceConfig
 from nctr.engine.errors import NctrError
 from nctr.engine.limits import MAX_NAME
@@ -17,6 +20,7 @@ from nctr.engine.transport import sockets, wire
 
 LOOK_S = 0.001  # between two looks at what the engine has said
 BACKPRESSURED_QUEUE = 64  # messages
+LARGE_BYTES, MAX_QUEUED_BYTES = 2**15, 2**28  # a message of the first size counts towards the second
 _NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
 
 
@@ -42,7 +46,11 @@ class Sensor:
         self.rows_sent = self.rows_dropped = 0  # the dropped ones are among the sent
         self._sent: dict[str, list[int]] = {}  # each source's messages and rows
         self._flags = 0 if wait else _NOBLOCK
-        self._extra = {"wait": True} if wait else {}
+        self._extra = {"sender": secrets.randbits(32)} | ({"wait": True} if wait else {})
+        self._large: deque[tuple[zmq.MessageTracker, int]] = (
+            deque()
+        )  # messages that may still be queued, and their sizes
+        self._large_bytes = 0
         self._timeout_ms, self._paused, self._look_at = round(timeout_s * 1000), False, 0.0
         self._context = zmq.Context()
         self._socket = sockets.new_socket(self._context, zmq.XPUB)
@@ -64,6 +72,11 @@ class Sensor:
     def end(self, track: Any) -> bool:
         """Say that the tracker has dropped one track or several."""
         return self.send_block(Block(END, self.source, track))
+
+    def link(self, track: Any, to: Any, how: str) -> bool:
+        """Say that the tracker has merged tracks into others, split them, or made their ids aliases."""
+        links.how(block := Block(LINK, self.source, track, columns={TO: to}, meta={"how": how}))
+        return self.send_block(block)
 
     def heartbeat(self) -> None:
         """Send no rows. From this the engine learns of a loss at the end of a burst."""
@@ -87,12 +100,26 @@ class Sensor:
             self._look_at = now + LOOK_S
             self._heed()
         try:
-            self._socket.send(wire.topic(block.kind), self._flags | _MORE)
-            self._socket.send(payload, self._flags)
-        except zmq.Again:
+            if len(payload) < LARGE_BYTES:
+                self._socket.send(wire.topic(block.kind), self._flags | _MORE)
+                self._socket.send(payload, self._flags)
+            else:
+                self._send_large(wire.topic(block.kind), payload)
+        except (zmq.Again, zmq.NotDone):
             self.rows_dropped += rows
             return False
         return True
+
+    def _send_large(self, topic: bytes, payload: bytes) -> None:
+        """ZeroMQ bounds its queue in messages, so the bytes of large ones are followed here."""
+        while self._large and (self._large[0][0].done or self._large_bytes + len(payload) > MAX_QUEUED_BYTES):
+            self._large[0][0].wait(self._timeout_ms / 1000 if self.wait else 0)
+            self._large_bytes -= self._large.popleft()[1]
+        self._socket.send(topic, self._flags | _MORE)
+        frame = zmq.Frame(payload, copy=False, track=True)
+        self._socket.send(frame, self._flags, copy=False)
+        self._large.append((cast(zmq.MessageTracker, frame.tracker), len(payload)))
+        self._large_bytes += len(payload)
 
     def _heed(self) -> None:
         """Follow the engine's subscriptions. ZeroMQ ends the main one only when it has given up on the link."""

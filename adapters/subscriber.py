@@ -14,6 +14,7 @@ from nctr.engine.config import ServiceConfig
 from nctr.engine.results import Results
 from nctr.engine.transport import sockets, wire
 
+QUEUE_MESSAGES = 4000  # of up to `wire.MAX_RESULTS_BYTES`
 HELLO_MS = 2000  # a relay may never answer
 REDIAL_S = 2.0  # that a link may be down before it is made anew
 
@@ -39,6 +40,7 @@ class Subscriber:
         self._next_seq: int | None = None
         self._context = zmq.Context()
         self._socket = sockets.new_socket(self._context, zmq.SUB)
+        self._socket.rcvhwm = QUEUE_MESSAGES
         self._monitor = self._socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED)
         self._socket.subscribe(wire.RESULTS_TOPIC)
         if state:

@@ -25,6 +25,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Input is being rejected. The log names the source and the cause.
+      - alert: NctrBadTimes
+        expr: rate(nctr_rows_dropped_total{reason=~"late|duplicate"}[5m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: A source keeps sending rows that are too late, or that it has sent before.
       - alert: NctrRecognizerFailing
         expr: sum by (instance, model) (rate(nctr_recognizer_faults_total[5m])) > 0
         labels: { severity: warning }

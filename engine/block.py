@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -10,7 +10,9 @@ import numpy as np
 from nctr.engine.errors import Rejected
 from nctr.engine.text import utf8
 
-END = "end"  # the kind of a block that ends its tracks
+END, LINK = "end", "link"  # the kinds of blocks that end tracks, and that merge, split and rename them
+CONTROL = (END, LINK)  # their rows are no observations: they need no time, and are never shed
+TO = "to"  # a link's column of ids
 
 Index = slice | np.ndarray
 Meta = TypeVar("Meta", bound=msgspec.Struct)
@@ -24,6 +26,19 @@ class Stream(msgspec.Struct, frozen=True, gc=False, forbid_unknown_fields=True):
     band: str = ""
 
 
+class Mix(NamedTuple):
+    """The sources and the meta of messages that were made into one block, although they differ in those."""
+
+    sources: list[str]
+    metas: list[dict[str, Any]]
+    part: np.ndarray  # for each row, its place in both
+
+    def take(self, rows: Index) -> "Mix":
+        used, part = np.unique(self.part[rows], return_inverse=True)
+        places = used.tolist()
+        return Mix([self.sources[one] for one in places], [self.metas[one] for one in places], part)
+
+
 class Block:
     """Rows of one kind from one source, about any number of tracks.
 
@@ -31,7 +46,7 @@ class Block:
     The first axis of every column is the row. `meta` holds what is true of all the rows.
     """
 
-    __slots__ = ("columns", "kind", "meta", "source", "t", "track")
+    __slots__ = ("columns", "kind", "meta", "mix", "source", "t", "track")
     is_sent: ClassVar = True  # by a sensor, and so counted. `own_blocks` has those that the engine makes.
 
     def __init__(
@@ -44,13 +59,19 @@ class Block:
         meta: Mapping[str, Any] | None = None,
     ) -> None:
         self.kind, self.source, self.meta = kind, source, dict(meta or {})
-        self.columns = {name: numbers(name, value) for name, value in (columns or {}).items()}
+        self.mix: Mix | None = None  # with one, `source` is empty and `meta` has only what all its rows share
+        self.columns = {
+            name: id_column(value) if (kind, name) == (LINK, TO) else numbers(name, value)
+            for name, value in (columns or {}).items()
+        }
         self.t = numbers("t", t).astype(np.float64, copy=False)
         if isinstance(track, str | int | np.integer):
             per_row = [array for array in (self.t, *self.columns.values()) if array.ndim]
             track = [track] * (len(per_row[0]) if per_row else 1)
         self.track = track_ids(track)
         rows = len(self.track)
+        if kind == LINK and np.ndim((columns or {}).get(TO, ())) == 0:
+            self.columns[TO] = self.columns[TO].repeat(rows)
         if self.t.ndim == 0:
             self.t = np.full(rows, self.t)
         for name, array in (("t", self.t), *self.columns.items()):
@@ -66,7 +87,9 @@ class Block:
     def take(self, rows: Index) -> Self:
         """The rows in a slice, or at an array of row numbers."""
         track = self.track[rows] if isinstance(rows, slice) else [self.track[row] for row in rows.tolist()]
-        return self.with_rows(track, self.t[rows], {name: column[rows] for name, column in self.columns.items()})
+        block = self.with_rows(track, self.t[rows], {name: column[rows] for name, column in self.columns.items()})
+        block.mix = self.mix and self.mix.take(rows)
+        return block
 
     def with_rows(
         self, track: list[str], t: np.ndarray, columns: dict[str, np.ndarray], meta: dict[str, Any] | None = None
@@ -74,13 +97,43 @@ class Block:
         """A block like this one, of rows that are known to be well formed, and with other meta if that is given."""
         block = object.__new__(type(self))
         block.kind, block.source, block.meta = self.kind, self.source, dict(self.meta if meta is None else meta)
-        block.track, block.t, block.columns = track, t, columns
+        block.track, block.t, block.columns, block.mix = track, t, columns, None
         return block
 
+    @property
+    def sources(self) -> list[str]:
+        """`by_row` spreads values that are given for each of these."""
+        return self.mix.sources if self.mix else [self.source]
+
+    def by_row(self, values: Sequence[Any]) -> Any:
+        """An array with a value for each row, or one value for them all."""
+        return np.array(values)[self.mix.part] if self.mix else values[0]
+
+    def rows_by_source(self, rows: Index = slice(None)) -> dict[str, int]:
+        if not self.mix:
+            return {self.source: len(self.t[rows])}
+        found: dict[str, int] = {}
+        for source, count in zip(self.mix.sources, np.bincount(self.mix.part[rows]).tolist()):
+            if count:
+                found[source] = found.get(source, 0) + count
+        return found
+
+    @property
+    def nbytes(self) -> int:
+        """About what it takes in memory."""
+        metas = self.mix.metas if self.mix else [self.meta]
+        skip = 1 + len(metas) // 8
+        meta_bytes = skip * sum(200 + len(repr(meta)) for meta in metas[::skip])
+        return meta_bytes + 80 * len(self) + sum(column.nbytes for column in self.columns.values())
+
+    def meta_by_row(self, key: str) -> np.ndarray | None:
+        """One of its topic's `row_meta`, if that differs from row to row."""
+        return self.columns.get(f"meta:{key}")
+
     def layout(self) -> tuple:
-        """Equal for two blocks whose rows can be put together in one."""
+        """Equal for two blocks whose columns can be put together."""
         columns = ((name, column.dtype, column.shape[1:]) for name, column in self.columns.items())
-        return type(self), self.kind, self.source, repr(self.meta), *columns
+        return type(self), self.kind, *columns
 
     def column(self, name: str) -> np.ndarray:
         if name not in self.columns:
@@ -146,6 +199,10 @@ def track_ids(track: Any) -> list[str]:
     return list(map(str, ids)) if kinds <= {str, int} else [_track_id(one) for one in ids]
 
 
+def id_column(ids: Any) -> np.ndarray:
+    return np.array(track_ids([ids] if np.ndim(ids) == 0 else ids), object)
+
+
 def _track_id(one: Any) -> str:
     if isinstance(one, bytes):
         return utf8(one)
@@ -163,6 +220,7 @@ class Batch:
     blocks: Sequence[Block]
     order: np.ndarray | None = None  # for each row in turn, the block it comes from; None is block by block
     alone: bool = False  # a recognizer failed in it, so it replays exactly only if no other batch is joined to it
+    stamp_ns: int = 0  # by the wall clock, where a service has divided it among shards
 
     def __len__(self) -> int:
         return sum(map(len, self.blocks))
@@ -188,8 +246,14 @@ class Batch:
         """Some of the blocks, with their rows in the same order."""
         blocks = [block for block, keep in zip(self.blocks, kept) if keep]
         if self.order is None or len(blocks) < 2:
-            return Batch(blocks)
-        return Batch(blocks, (np.cumsum(kept) - 1)[self.order[np.array(kept)[self.order]]])
+            return Batch(blocks, stamp_ns=self.stamp_ns)
+        return Batch(blocks, (np.cumsum(kept) - 1)[self.order[np.array(kept)[self.order]]], stamp_ns=self.stamp_ns)
+
+    def where(self, kept: Sequence[np.ndarray]) -> "Batch":
+        """Some of the rows in their order, by a mask for each block."""
+        blocks = [one if mask.all() else one.take(np.flatnonzero(mask)) for one, mask in zip(self.blocks, kept)]
+        order = None if self.order is None else self.order[np.concatenate(kept)[self.sequence()]]
+        return Batch(blocks, order, stamp_ns=self.stamp_ns).only([len(block) > 0 for block in blocks])
 
     def cut(self, starts: Sequence[int]) -> Iterator["Batch"]:
         """The same rows in the same order, as batches that begin at `starts`."""
@@ -201,4 +265,4 @@ class Batch:
                 blocks.append(self.blocks[number].take(slice(done[number], done[number] + count)))
                 done[number] += count
             if blocks:
-                yield Batch(blocks, order if len(blocks) > 1 else None)
+                yield Batch(blocks, order if len(blocks) > 1 else None, stamp_ns=self.stamp_ns)

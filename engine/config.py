@@ -12,6 +12,12 @@ from msgspec.structs import replace
 from nctr.engine.errors import NctrError, suggest
 
 YEAR_S = 3.2e7
+HALF_LIFE_S, TIME_TO_LIVE_S = 10.0, 60.0  # unless they are set, or a source is slow
+FIRST_WAIT_S, LONGEST_WAIT_S = 300.0, 900.0  # for a source that may yet prove slow, and for one that has
+MAX_PREFIX = 64  # characters
+
+
+_Seconds = Annotated[float, Meta(gt=0, le=YEAR_S)]
 
 
 class _Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -24,8 +30,9 @@ class FusionConfig(_Section, frozen=True):
         Meta(description="How a track's channels are combined: `dempster`, `yager` or `murphy`."),
     ] = "dempster"
     half_life_s: Annotated[
-        float, Meta(gt=0, le=YEAR_S, description="Evidence loses half its weight in this much event time.")
-    ] = 10.0
+        _Seconds | None,
+        Meta(description="Evidence loses half its weight in this long. Unset, 10 s or a slower source's revisit time."),
+    ] = None
     declare_belief: Annotated[
         float, Meta(gt=0.5, le=1, description="A class is declared when its belief reaches this.")
     ] = 0.75
@@ -37,21 +44,31 @@ class FusionConfig(_Section, frozen=True):
 
 class TracksConfig(_Section, frozen=True):
     time_to_live_s: Annotated[
-        float, Meta(gt=0, le=YEAR_S, description="A track ends when nothing has fed it for this long.")
-    ] = 60.0
+        _Seconds | None,
+        Meta(description="A track ends when nothing has fed it for this long. Unset, 60 s, or more for a slow source."),
+    ] = None
     max_tracks: Annotated[
         int, Meta(ge=1, le=10**8, description="Beyond this many live tracks, the longest quiet one ends.")
     ] = 200_000
+
+    @property
+    def waits_s(self) -> tuple[float, float, float]:
+        """For a silent track: the least, that while its source's revisit time is not known, and the most."""
+        given_s = self.time_to_live_s
+        return (TIME_TO_LIVE_S, FIRST_WAIT_S, LONGEST_WAIT_S) if given_s is None else (given_s, given_s, given_s)
 
 
 class SourceConfig(_Section, frozen=True):
     reliability: Annotated[
         float, Meta(ge=0, le=1, description="The share of this source's evidence that is believed.")
     ] = 1.0
-    half_life_s: Annotated[
-        Annotated[float, Meta(gt=0, le=YEAR_S)] | None,
-        Meta(description="Replaces `fusion.half_life_s` for this source; raise it for a slow one."),
-    ] = None
+    half_life_s: Annotated[_Seconds | None, Meta(description="Replaces `fusion.half_life_s` for this source.")] = None
+    id_prefix: Annotated[
+        str, Meta(max_length=MAX_PREFIX, description="Put before its track ids, to keep them apart from others'.")
+    ] = ""
+
+
+_UNLISTED = SourceConfig()
 
 
 class ServiceConfig(_Section, frozen=True):
@@ -61,7 +78,7 @@ class ServiceConfig(_Section, frozen=True):
     max_wait_s: Annotated[
         float,
         Meta(gt=0, le=YEAR_S, description="A burst may queue for this long. After that, rows a tenth as old are shed."),
-    ] = 0.5
+    ] = 0.3
     max_queue_mb: Annotated[
         float, Meta(gt=0, le=1e6, description="Beyond this much queued input, the oldest rows are shed.")
     ] = 256.0
@@ -116,6 +133,12 @@ class Config(_Section, frozen=True):
     sources: dict[str, SourceConfig] = field(default_factory=dict)
     service: ServiceConfig = field(default_factory=ServiceConfig)
     security: SecurityConfig = field(default_factory=SecurityConfig)
+
+    def source(self, name: str) -> SourceConfig:
+        return self.sources.get(name, _UNLISTED)
+
+    def id_prefixes(self) -> dict[str, str]:
+        return {name: one.id_prefix for name, one in self.sources.items() if one.id_prefix}
 
     @classmethod
     def parse(cls, settings: dict[str, Any]) -> "Config":

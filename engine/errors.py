@@ -19,6 +19,13 @@ class Rejected(NctrError):
         self.reason = str(reason)
 
 
+class Uneven(Rejected):
+    """The rows of a block differ in their meta, and cannot all be treated alike. They are then given apart."""
+
+    def __init__(self) -> None:
+        super().__init__("meta", "the rows of one block differ too much in their meta")
+
+
 class Fault(Rejected):
     """A recognizer's own failure: an exception, or a result that its interface does not allow."""
 

@@ -1,5 +1,6 @@
 """How every numba kernel is compiled."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
@@ -13,13 +14,22 @@ F = TypeVar("F", bound=Callable[..., object])
 # to True, so test `abs(x) < np.inf` instead.
 _FASTMATH = {"reassoc", "contract", "arcp", "nsz"}
 
+# What one kernel passes another as `int` or `bool`. numba would compile it anew for each width, and each constant.
+_SCALARS = {int: numba.int64, bool: numba.boolean}
+
 
 def _compiled(function: F, **options: bool) -> F:
     jit = partial(numba.njit, nogil=True, fastmath=_FASTMATH, error_model="numpy", **options)
     try:
-        return jit(cache=True)(function)
+        dispatcher = jit(cache=True)(function)
     except RuntimeError:  # there is no folder that numba may write to
-        return jit()(function)
+        dispatcher = jit()(function)
+    if template := getattr(dispatcher, "get_call_template", None):  # numba is not turned off
+        declared = [_SCALARS.get(one.annotation) for one in inspect.signature(function).parameters.values()]
+        dispatcher.get_call_template = lambda given, named: template(
+            tuple(scalar or actual for scalar, actual in zip(declared, given)), named
+        )
+    return dispatcher
 
 
 def kernel(function: F) -> F:
@@ -33,6 +43,11 @@ def inlined(function: F) -> F:
     It is compiled without reference counting, which costs more than a short loop does.
     """
     return _compiled(function, forceinline=True, _nrt=False)
+
+
+def outlined(function: F) -> F:
+    """The same for one that is long, or seldom called, and so is not copied into its callers."""
+    return _compiled(function, _nrt=False)
 
 
 def record(**fields: str) -> np.dtype:

@@ -14,18 +14,20 @@ from nctr.engine.errors import Fault
 from nctr.engine.masses import Evidence, Scores
 from nctr.engine.own_blocks import Finished, Provenance
 from nctr.engine.recognizers import Identity, Job, Observed
+from nctr.engine.recognizers.boundary import OF_ROWS, TIMES
 from nctr.engine.registry import Loaded
 from nctr.engine.results import Deferred
 from nctr.engine.screening import Part
+from nctr.engine.tracks.table import TrackTable
 from nctr.engine.tree import ClassTree
 
 
 class Observer:
     """For one batch. With `defer`, slow work is left in `jobs`, and otherwise it is done in line."""
 
-    def __init__(self, rows: np.ndarray, faults: list[Fault], defer: bool) -> None:
+    def __init__(self, table: TrackTable, rows: np.ndarray, faults: list[Fault], defer: bool) -> None:
         self.jobs: list[Deferred] = []
-        self._rows, self._faults, self._defer = rows, faults, defer
+        self._table, self._rows, self._faults, self._defer = table, rows, faults, defer
         self._failed: dict[int, tuple[Part, list[tuple[np.ndarray, Fault]]]] = {}  # by the part's number
 
     def evidence(
@@ -40,13 +42,15 @@ class Observer:
         if model is None:
             yield chosen, external_evidence.evidence(block, tree)
             return
-        needs: dict[str, Any] = {}
-        if "range_rate_mps" in model.recognizer.needs:
-            needs["range_rate_mps"] = rows["range_rate_mps"][chosen].copy()
+        needs: dict[str, Any] = {name: rows[name][chosen].copy() for name in model.recognizer.needs if name in OF_ROWS}
         if "identity" in model.recognizer.needs and identity:
             needs["identity"] = Identity(identity.tree, identity.probability[chosen])
         failed: list[Fault] = []
-        for found in model.recognizer.observe(block, rows["channel"][chosen], rows["began"][chosen], needs, failed):
+        times = model.recognizer.times
+        channel, began = ("home", "home_began") if times == "raw" else ("channel", "began")
+        if TIMES[times] != "t":
+            block = block.with_rows(block.track, rows[TIMES[times]][chosen].copy(), block.columns)
+        for found in model.recognizer.observe(block, rows[channel][chosen], rows[began][chosen], needs, failed):
             observed = self._take_job(found, part, chosen, model, tree) if isinstance(found, Job) else found
             if observed and len(observed.scores.logits):
                 yield _among(chosen, observed.rows), model.masses(observed.scores)
@@ -61,17 +65,18 @@ class Observer:
             for match in part.matches.values():
                 times.update([] if match.failed is None else (part.span.start + np.flatnonzero(match.failed)).tolist())
             for rows, fault in failures:
-                if lost := sum(times.pop(row, 0) == len(part.matches) for row in rows.tolist()):
-                    counts.observations[part.block.kind, "processed"] -= lost
-                    counts.reject(part.block, part.block.kind, fault, lost)
+                if lost := [row - part.span.start for row in rows.tolist() if times.pop(row, 0) == len(part.matches)]:
+                    counts.observations[part.block.kind, "processed"] -= len(lost)
+                    counts.reject(part.block, part.block.kind, fault, np.array(lost))
 
     def _take_job(self, job: Job, part: Part, chosen: Index, model: Loaded, tree: ClassTree) -> Observed | None:
         if self._defer:
-            row = _among(chosen, np.array(job.row)) - part.span.start
-            track, t = part.block.track[row], float(part.block.t[row])
-            provenance = Provenance(part.stream.band, model.recognizer.frame, tuple(tree.names), model.trust)
-            finish = partial(_finish, job.run, model, part.stream, track, t, provenance)
-            self.jobs.append(Deferred(track, part.stream.source, t, finish))
+            row = self._rows[_among(chosen, np.array(job.row))]
+            track, t = self._table.slots.keys_by_number[row["track"]], float(row["t"])
+            stream = self._table.streams.keys_by_number[row["stream"]]
+            provenance = Provenance(stream.band, model.recognizer.frame, tuple(tree.names), model.trust)
+            finish = partial(_finish, job.run, model, stream, track, t, provenance)
+            self.jobs.append(Deferred(track, stream.source, t, finish, job.bytes))
             return None
         try:
             return Observed(job.run(), np.array([job.row]))

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nctr.engine import external_evidence
-from nctr.engine.block import END, Block
+from nctr.engine import external_evidence, mixing
+from nctr.engine.block import CONTROL, Block
 from nctr.engine.bundle import Bundle, Trust
-from nctr.engine.errors import Fault, NctrError, Rejected, suggest
+from nctr.engine.errors import Fault, NctrError, Rejected, Uneven, suggest
 from nctr.engine.masses import MassFunction
 from nctr.engine.own_blocks import Finished
 from nctr.engine.recognizers import IDENTITY, INTENT, Accepted
@@ -46,7 +46,10 @@ class ModelRegistry:
         if tables[INTENT]:
             self.trees[INTENT] = ClassTree(*tables[INTENT])
         self.models = [self._loaded(bundle, recognizer) for bundle, recognizer in models]
-        self.kinds = tuple(dict.fromkeys([*installed().topics, *(recognizer.kind for _, recognizer in models), END]))
+        self.kinds = tuple(
+            dict.fromkeys([*installed().topics, *(recognizer.kind for _, recognizer in models), *CONTROL])
+        )
+        self._unmixed = {recognizer.kind for _, recognizer in models if not recognizer.mixing}
 
     def _loaded(self, bundle: Bundle, recognizer: Boundary) -> Loaded:
         tree, classes, calibration = self.trees[recognizer.frame], bundle.manifest.classes, bundle.manifest.calibration
@@ -80,6 +83,10 @@ class ModelRegistry:
         """For each frame, the first model that accepts the block. `notice` is told why, in another frame, none did."""
         if isinstance(block, Finished):
             return self._match_finished(block)
+        if block.mix:
+            if block.kind in self._unmixed:
+                raise Uneven
+            block = mixing.for_models(block, installed().topic(block.kind))
         if block.kind == EVIDENCE.name:
             classes = block.read_meta(external_evidence.EvidenceMeta).classes
             return {IDENTITY: Match(external_evidence.accept(block, classes, self.trees[IDENTITY]))}
@@ -92,6 +99,8 @@ class ModelRegistry:
             if recognizer.kind == block.kind and recognizer.frame not in settled:
                 try:
                     matches[recognizer.frame] = Match(recognizer.accept(block, staged, faults), model, model.trust)
+                except Uneven:
+                    raise
                 except Rejected as error:
                     refusals.append((recognizer.frame, error))
                     if not isinstance(error, Fault):  # after a fault, as when only some rows fail, no other is tried

@@ -6,8 +6,9 @@ from unittest.mock import Mock
 from nctr import Config
 from nctr.engine.block import Batch
 from nctr.engine.service.processor import Processor
-from nctr.engine.tracks.sharding import Share, split
+from nctr.engine.tracks.sharding import Share
 from nctr.engine.transport import wire
+from support import divided
 
 
 class Recorded(ExitStack):
@@ -26,7 +27,7 @@ class Recorded(ExitStack):
 
     def feed(self, blocks):
         for block in blocks:
-            for shard, part in zip(self.shards, split(Batch([block]), len(self.shards))):
+            for shard, part in zip(self.shards, divided(Batch([block]), len(self.shards))):
                 shard.process(part)
 
     def save(self):

@@ -12,11 +12,12 @@ import numpy as np
 import pytest
 
 from nctr import Block
+from nctr.engine.tracks.sharding import Share
 from nctr.tools.local import PATIENCE_S
 
 ROOT = Path(__file__).parents[1]
 RELEASED = ROOT / "tests" / "released" / "7f281b5"
-KINDS = "hrrp", "pulses", "ir", "kinematics", "evidence", "end"
+KINDS = "hrrp", "pulses", "ir", "kinematics", "evidence", "end", "link"
 HRRP = ROOT / "models_onnx" / "hrrp"
 
 
@@ -70,9 +71,33 @@ def report(track, t, source="iff", **mass):
     return Block("evidence", source, track, t, {"mass": [list(mass.values())]}, {"classes": list(mass)})
 
 
+def link(track, to, how, source="tracker"):
+    return Block("link", source, track, columns={"to": to}, meta={"how": how})
+
+
+def linked_stream(rng, blocks=100):
+    """Three sources with skewed clocks and jitter, whose tracks are merged, split, aliased and ended."""
+    ids = [*"012345", "cam:0", "cam:1"]
+    for t in np.cumsum(rng.choice([0.125, 0.5, 2, 40], blocks, p=[0.5, 0.3, 0.18, 0.02])):
+        number, mass, choice = rng.integers(3), rng.random(2) / 2, rng.random()
+        track, source = rng.choice(ids[:6]), f"s{number}"
+        if choice < 0.2:
+            pairs = rng.choice(ids, (2, rng.integers(1, 4))).tolist()
+            yield link(*pairs, rng.choice(["merge", "split", "alias"]).item(), rng.choice(["tracker", source]).item())
+        elif choice < 0.25:
+            yield Block("end", source, track)
+        else:
+            yield report(track, t + 100 * number + rng.integers(-4, 5) / 8, source, bus=mass[0], b737=mass[1])
+
+
 def profiles(x, track="1", t=None, source="radar", **meta):
     """`hrrp/` rows, by default of one track at 10 a second."""
     return Block("hrrp", source, track, np.arange(len(x)) / 10 if t is None else t, {"x": x}, meta)
+
+
+def divided(batch, shards):
+    """As each shard would get it, where there are no links."""
+    return [Share(shard, shards).of(batch, {}) for shard in range(shards)]
 
 
 def receive_until(subscriber, done):

@@ -43,8 +43,8 @@ def demo(seed: int, speed: float, report: Path) -> None:
             rows = sending.result()
         _score(board, played, rows)
         replay, history = Replay([recording], ReadOptions()), History(SITE)
-        for batch, found in replay:
-            history.add(batch, found, replay.engine.tree.names)
+        for _, found in replay:
+            history.add(found, replay.engine.tree.names)
     write_report(report, "The demo's simulated scene", history, played.truth)
     print(f"Open {report} to see what each sensor said.")
 

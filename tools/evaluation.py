@@ -9,7 +9,6 @@ import numpy as np
 from nctr.adapters.files.datasets import DataSet, data_set_batch
 from nctr.adapters.files.inputs import BATCH_ROWS
 from nctr.adapters.files.ordering import in_time_order
-from nctr.engine.block import Batch
 from nctr.engine.bundle import Bundle
 from nctr.engine.config import Config
 from nctr.engine.core import Engine
@@ -17,7 +16,7 @@ from nctr.engine.errors import NctrError
 from nctr.engine.results import Results
 from nctr.engine.tree import UNKNOWN, ClassTree
 
-Watch = Callable[[Batch, Results, list[str]], None]  # is shown each batch, its results and the tree's nodes
+Watch = Callable[[Results, list[str]], None]  # is shown each batch's results and the tree's nodes
 
 VERDICTS = {
     "right": "declared_right",
@@ -43,7 +42,7 @@ def evaluate(bundle: Bundle, data: DataSet, config: Config | None = None, watch:
         rows = np.concatenate([one.columns.pop(_ROW) for one in piece.blocks])
         results = engine.process(piece)
         if watch:
-            watch(piece, results, engine.tree.names)
+            watch(results, engine.tree.names)
         causes += [one.message for one in results.rejected]
         results = results.intention or results
         assert results.origin is not None

@@ -20,7 +20,7 @@ from nctr.adapters.files.offsets import Offsets
 from nctr.adapters.files.options import ReadOptions
 from nctr.adapters.files.ordering import Keyed, Piece, merge_by_time, spooled
 from nctr.adapters.files.recordings import Recordings, read_parts
-from nctr.engine.block import END, Batch
+from nctr.engine.block import CONTROL, Batch
 from nctr.engine.errors import NctrError
 from nctr.engine.storage.recording import Part, read_part
 
@@ -75,8 +75,8 @@ def _labelled_table(path: Path, options: ReadOptions) -> Iterator[DataSet]:
 def as_data_sets(batches: Iterable[Batch]) -> Iterator[DataSet]:
     """The batches' observations. A band becomes a column, and a `label` in meta the rows' label."""
     for batch in batches:
-        parts, kept = [], np.array([block.kind != END for block in batch.blocks], bool)
-        for block in (block.take(slice(None)) for block in batch.blocks if block.kind != END):
+        parts, kept = [], np.array([block.kind not in CONTROL for block in batch.blocks], bool)
+        for block in (block.take(slice(None)) for block in batch.blocks if block.kind not in CONTROL):
             if "band_um" in block.meta:
                 block.columns["band_um"] = np.tile(block.meta.pop("band_um"), (len(block), 1))
             label = np.full(len(block), str(block.meta.pop("label"))) if "label" in block.meta else None

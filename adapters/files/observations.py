@@ -12,7 +12,7 @@ import numpy as np
 from nctr.adapters.files.datasets import row_period_s
 from nctr.adapters.files.options import ReadOptions
 from nctr.adapters.rows import Row, batch_of
-from nctr.engine.block import END, Batch, Block, numbers, track_ids
+from nctr.engine.block import CONTROL, LINK, TO, Batch, Block, numbers, track_ids
 from nctr.engine.errors import NctrError
 from nctr.engine.recognizers.installed import Installed, installed
 from nctr.engine.text import lines, utf8
@@ -76,8 +76,9 @@ def _parse(line: str, stem: str, count: int, options: ReadOptions, known: Instal
     if "label" in fields:  # replay ignores it, as it does any meta that it does not know
         fields["label"] = str(fields["label"])
     source = str(fields.pop("source", stem))
-    track, t = fields.pop("track", None), fields.pop("t", np.nan if kind == END else None)
+    track, t = fields.pop("track", None), fields.pop("t", np.nan if kind in CONTROL else None)
     main = known.topic(kind).main[-1]
+    to = {TO: track_ids([fields.pop(TO)])[0]} if kind == LINK and TO in fields else {}
     if options.var in fields:
         fields[main] = fields.pop(options.var)
     for key in fields.keys() - meta_keys - {"label"}:  # some exporters quote their numbers
@@ -93,7 +94,7 @@ def _parse(line: str, stem: str, count: int, options: ReadOptions, known: Instal
         t = msgspec.convert(t, float, strict=False)
     except msgspec.ValidationError:
         raise NctrError(f"t must be a number of seconds, not {t!r:.40}") from None
-    return Row(kind, source, track, t, columns, meta)
+    return Row(kind, source, track, t, columns | to, meta)
 
 
 def observation_lines(batch: Batch, labels: np.ndarray | None = None) -> Iterator[bytes]:
@@ -113,6 +114,6 @@ def _rows(block: Block) -> Iterator[dict[str, Any]]:
         for name, column in block.columns.items()
     }
     for row, (track, t) in enumerate(zip(block.track, block.t.tolist())):
-        values = {name: column[row].tolist() for name, column in columns.items()}
+        values = {name: column[row : row + 1].tolist()[0] for name, column in columns.items()}
         own = {"kind": block.kind, "source": block.source, "track": track, "t": t}
         yield own | block.meta | values | own  # a column or a meta key with one of these names must not replace it

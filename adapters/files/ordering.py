@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from nctr.engine.block import Batch, Block, concatenate
+from nctr.engine.block import Batch, Block
 
 
 class Keyed(NamedTuple):
@@ -29,25 +29,6 @@ def chain(batches: Iterable[Batch]) -> Batch:
         orders.append(batch.block_numbers() + len(blocks))
         blocks += batch.blocks
     return Batch(blocks, np.concatenate(orders))
-
-
-def coalesce(batches: list[Batch]) -> Batch:
-    """One batch after the other, with the blocks that are laid out alike made one."""
-    if len(batches) == 1:
-        return batches[0]
-    groups: dict[tuple, tuple[int, list[Block]]] = {}
-    order: list[int] = []
-    for batch in batches:
-        numbers: list[int] = []
-        for block in batch.blocks:
-            key = block.layout()
-            if key in groups and groups[key][0] in numbers:  # like blocks of one batch may be interleaved
-                key += (len(groups),)
-            number, like = groups.setdefault(key, (len(groups), []))
-            like.append(block)
-            numbers.append(number)
-        order += numbers * len(batch) if len(numbers) == 1 else [numbers[n] for n in batch.block_numbers().tolist()]
-    return Batch([like[0].with_rows(*concatenate(like)) for _, like in groups.values()], np.array(order, int))
 
 
 def row_times(batch: Batch) -> np.ndarray:

@@ -4,11 +4,17 @@ import contextlib
 import heapq
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import cast
 
-from nctr.engine.block import END, Batch
+import numpy as np
+
+from nctr.adapters.files.ordering import chain, in_time_order
+from nctr.engine.block import END, Batch, Block
 from nctr.engine.errors import NctrError
+from nctr.engine.mixing import unmixed
+from nctr.engine.own_blocks import Departure, Finished
 from nctr.engine.storage.parts import numbered
 from nctr.engine.storage.recording import Part, Record, Setup, read_part, read_recording, read_stamped, sent_rows
 from nctr.engine.storage.snapshot import Snapshot
@@ -70,11 +76,15 @@ class Recordings:
                 yield run[0].stamp_ns, run[0].path, None  # so that no file is opened before its turn
                 yield from self._read(run, rows_only=True)
 
-        for _, path, record in heapq.merge(*map(stamped, self._series), key=lambda one: one[0]):
-            if isinstance(record, Batch):
-                batch = record.only([block.is_sent or block.kind == END for block in record.blocks])
-                if len(batch):
-                    yield path, batch
+        merged = (
+            one for one in heapq.merge(*map(stamped, self._series), key=itemgetter(0)) if isinstance(one[2], Batch)
+        )
+        for _, group in itertools.groupby(merged, itemgetter(0)):
+            by_path: dict[Path, list[Batch]] = {}
+            for _, path, record in group:
+                by_path.setdefault(path, []).append(cast(Batch, record))
+            if len(batch := _as_sent(list(by_path.values()))):
+                yield path, batch
 
     def resumed(self, tracks: Iterable[str], run: str) -> set[str]:
         """Those of `tracks` that this run or a later one starts with. The first that could hold a track decides."""
@@ -84,7 +94,7 @@ class Recordings:
                 resumed |= undecided.intersection(state.ids)
                 undecided -= resumed
                 if share := parts[0].share:
-                    undecided -= set(itertools.compress(undecided, share.holds(undecided)))
+                    undecided -= set(itertools.compress(undecided, share.holds(list(undecided))))
         return resumed
 
     def _in_sequence(self, run: Run) -> Run:
@@ -111,6 +121,24 @@ class Recordings:
                 if self._is_lone:
                     raise
                 self._warn(f"{error}; the rest of it is passed over")
+
+
+def _as_sent(shards: list[list[Batch]]) -> Batch:
+    """What shards made of one batch of the service's, which gave them all its stamp.
+
+    Each has a tick in the place of every row that went to another, so a row's place is the same in all.
+    """
+    own = [chain(one) if len(one) > 1 else one[0] for one in shards]
+    batch = own[0]
+    if len(own) > 1:
+        own = [one.only([not isinstance(block, Finished) for block in one.blocks]) for one in own]
+        batch = in_time_order(chain(own), np.concatenate([np.arange(len(one)) for one in own]))
+    batch = unmixed(batch.only([block.is_sent or block.kind == END for block in batch.blocks]))
+    blocks = [
+        Block(one.kind, one.source, one.track, one.t, one.columns, one.meta) if isinstance(one, Departure) else one
+        for one in batch.blocks
+    ]
+    return Batch(blocks, batch.order)
 
 
 def _place(part: Part) -> tuple[int, int]:

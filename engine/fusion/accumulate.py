@@ -10,6 +10,8 @@ with which its looks pass mass on to the children, and never passes on more than
 
 import numpy as np
 
+from nctr.engine.config import HALF_LIFE_S
+from nctr.engine.fusion import moving
 from nctr.engine.fusion.decide import declare
 from nctr.engine.fusion.dempster import (
     combine,
@@ -22,7 +24,7 @@ from nctr.engine.fusion.dempster import (
     unfold,
 )
 from nctr.engine.kernel import inlined, record
-from nctr.engine.tracks.admission import FINISH, NONE
+from nctr.engine.tracks.state import END, FAR, FINISH, NONE, RENEW
 
 MIN_IGNORANCE = 0.001  # so that no report can rule a class out for good
 # One look's log odds of passing mass on. The lower bound keeps a dropout from outweighing a good look.
@@ -30,15 +32,30 @@ LEAST_ODDS, FULL_ODDS = -3.0, 7.0
 SUPPORT, RESERVE = range(2)  # a channel's two means: L, and FULL_ODDS less the log odds
 
 # How a block's rows are to be weighed. A source's channels that are `from_echoes` are not independent.
-_DISCOUNT = {"reliability": "f8", "correlation": "f8", "half_life_s": "f8", "model": "i4", "from_echoes": "?"}
+_DISCOUNT = {"reliability": "f8", "correlation": "f8", "model": "i4", "from_echoes": "?"}
 DISCOUNT = record(**_DISCOUNT)
-# progress: how much of a new look has been counted since the stored one.
-MEMORY = record(t="f8", looks="f8", progress="f8", **_DISCOUNT)
-VERDICT = record(t="f8", label="i4")  # t is NaN until a track has had evidence
+MEMORY = record(
+    t="f8", at="f8",  # of its latest look: the stamp, and its track's time
+    looks="f8", progress="f8",  # the second is how much of a new look has been counted since the stored one
+    half_life_s="f8", time_to_live_s="f8",
+    split_t="f8", shared="f8",  # its `t` when its track was last split, and the share of its mean that is from then
+    hidden="?",  # its channel is shelved
+    **_DISCOUNT,
+)  # fmt: skip
+VERDICT = record(t="f8", now="f8", label="i4")  # t is NaN until a track has had a result
 RESULT = record(
     track="i4", head="i4", row="i4", label="i4", final="?", has_evidence="?",
-    t="f8", belief="f8", plausibility="f8", conflict="f8", disagreement="f8",
+    t="f8", now="f8", belief="f8", plausibility="f8", conflict="f8", disagreement="f8",
 )  # fmt: skip
+
+
+@inlined
+def _weigh(memory: np.recarray, given: np.recarray, source: np.recarray, row: np.recarray) -> None:
+    """Unless a half-life is set, a slow source's evidence lasts from one visit to the next."""
+    memory.reliability, memory.correlation = given.reliability * source.reliability, given.correlation
+    memory.model, memory.from_echoes, memory.time_to_live_s = given.model, given.from_echoes, row.time_to_live_s
+    memory.half_life_s = source.half_life_s if source.half_life_s else max(HALF_LIFE_S, row.revisit_s)
+    memory.at = max(memory.at, row.at) if memory.looks > 0 else row.at
 
 
 @inlined
@@ -58,11 +75,12 @@ def _absorb(
         new, memory.progress = 1.0, 0.0
         for feature in range(len(look)):
             stored[feature] = look[feature]
-    kept = np.exp2(-max(t - memory.t, 0.0) / memory.half_life_s) if memory.looks > 0 else 0.0
-    memory.looks = max(1.0, kept * memory.looks + new)
-    memory.t = t
+    is_held = memory.looks > 0 and t - memory.t <= memory.time_to_live_s
+    kept = np.exp2(-max(t - memory.t, 0.0) / memory.half_life_s) if is_held else 0.0
+    memory.looks, memory.t = max(1.0, kept * memory.looks + new), max(t, memory.t) if is_held else t
     # Even with nothing new, the past loses half its share in each half-life: this bounds recovery time.
     share = max(new / memory.looks, 1 - kept)
+    memory.shared *= 1 - share
 
     q, below = work[0], work[1]
     ignorance = min(max(mass[0], MIN_IGNORANCE), 1.0)
@@ -83,9 +101,9 @@ def _absorb(
 
 @inlined
 def commonality_at(
-    nodes: np.ndarray, memory: np.recarray, mean: np.ndarray, t: float, work: np.ndarray, q: np.ndarray
+    nodes: np.ndarray, memory: np.recarray, mean: np.ndarray, now: float, work: np.ndarray, q: np.ndarray
 ) -> None:
-    """A channel's commonalities at time t. `work` has two rows to spare."""
+    """A channel's commonalities at a time of its track's. `work` has two rows to spare."""
     looks = memory.looks / (1 + (memory.looks - 1) * memory.correlation)
     support, below, passed = mean[SUPPORT], work[0], work[1]
     top = 0.0
@@ -104,29 +122,29 @@ def commonality_at(
             passed[node] *= min(1.0, allowed * (q[node] + below[node]) / below[node])
         q[node] = arriving * (q[node] + (1 - passed[node]) * below[node]) + (q[nodes[node].parent] if node else 0.0)
         passed[node] *= arriving
-    if t > memory.t:
-        kept = np.exp2((memory.t - t) / memory.half_life_s)
+    if now > memory.at:
+        kept = np.exp2((memory.at - now) / memory.half_life_s)
         for node in range(len(nodes)):
             q[node] **= kept
         scale(q, 1 / total_mass(nodes, q))
 
 
 @inlined
-def is_heard(memory: np.recarray, t: float, time_to_live_s: float) -> bool:
-    return memory.looks > 0 and abs(t - memory.t) <= time_to_live_s
+def is_heard(memory: np.recarray, now: float) -> bool:
+    return memory.looks > 0 and not memory.hidden and now - memory.at <= memory.time_to_live_s
 
 
 @inlined
 def _gather(
     nodes: np.ndarray, channels: np.ndarray, memories: np.ndarray, means: np.ndarray,
-    channel: int, t: float, time_to_live_s: float, work: np.ndarray, q: np.ndarray, echoes: np.ndarray,
+    channel: int, now: float, work: np.ndarray, q: np.ndarray, echoes: np.ndarray,
 ) -> int:  # fmt: skip
     """Put a track's independent sources in the first rows of q, and return their number."""
     count = 0
     while channel != NONE:
         memory = memories[channel]
-        if is_heard(memory, t, time_to_live_s):
-            commonality_at(nodes, memory, means[channel], t, work, q[count])
+        if is_heard(memory, now):
+            commonality_at(nodes, memory, means[channel], now, work, q[count])
             echoes[count], twin = channels[channel].source if memory.from_echoes else NONE, 0
             while twin < count and (not memory.from_echoes or echoes[twin] != echoes[count]):
                 twin += 1
@@ -145,6 +163,7 @@ def _gather(
 def fuse(
     nodes: np.ndarray,
     policies: np.ndarray,
+    sources: np.ndarray,
     channels: np.ndarray,
     memories: np.ndarray,
     means: np.ndarray,
@@ -168,44 +187,44 @@ def fuse(
     policy, filled = policies[0], 0
     fused, belief, plausibility, q = scratch[0], scratch[1], scratch[2], scratch[3:]
     for event in events:
-        verdict = verdicts[event.track]
-        if event.row != NONE:
-            row = rows[event.row]
-            memory = memories[row.channel]
+        if event.row < RENEW:
+            moving.move(channels, memories, means, looks, event)
+            continue
+        verdict, result = verdicts[event.track], results[filled]
+        is_final, held, stands = event.row < 0, verdict.label, True
+        result.t, result.now = (event.t, event.now) if np.isnan(verdict.t) else (verdict.t, verdict.now)
+        if not is_final:
+            row, number = rows[event.row], event.row
+            memory, stands = memories[row.channel], not row.trial
             if row.new_track:
                 verdict.t, verdict.label = np.nan, 0
             if row.fresh:
-                memory.looks = 0
+                memory.looks, memory.shared, memory.split_t, memory.hidden = 0, 0, 0, False
+            if row.stepped_back:
+                memory.t = min(memory.t, row.t)
             if row.has_evidence:
-                given = discounts[row.part]
-                memory.reliability, memory.correlation = given.reliability, given.correlation
-                memory.half_life_s, memory.model, memory.from_echoes = given.half_life_s, given.model, given.from_echoes
-                channel, number = row.channel, event.row
+                _weigh(memory, discounts[row.part], sources[channels[row.channel].source], row)
+                channel = row.channel
                 _absorb(nodes, memory, means[channel], looks[channel], row.t, mass[number], look[number], scratch)
             if not row.answered:
                 continue
-            if row.action != FINISH or not verdict.t > row.t:  # an image that comes late takes no track back in time
-                verdict.t = row.t
+            # An image that comes late takes no track back in time.
+            is_latest = row.action != FINISH or np.isnan(verdict.t) or row.at >= verdict.now
+            result.t, result.now, held = row.t, row.at if is_latest else verdict.now, verdict.label * (row.trial != FAR)
+            if is_latest and row.trial != FAR:
+                verdict.t, verdict.now = row.t, row.at
 
-        result = results[filled]
-        result.track, result.head, result.row, result.final = (
-            event.track,
-            event.head,
-            event.row,
-            event.row == NONE,
-        )
-        result.has_evidence = event.row != NONE and rows[event.row].has_evidence
-        result.t = event.t if np.isnan(verdict.t) else verdict.t
-        count = _gather(
-            nodes, channels, memories, means, event.head, result.t, policy.time_to_live_s, scratch, q, echoes
-        )
-        if event.row != NONE:
-            result.t = rows[event.row].t
+        result.track, result.head, result.row, result.final = event.track, event.head, max(event.row, END), is_final
+        result.has_evidence = not is_final and rows[event.row].has_evidence
+        count = _gather(nodes, channels, memories, means, event.head, result.now, scratch, q, echoes)
         result.conflict = combine(nodes, q[:count], policy.rule, fused)
         result.disagreement = disagreement(nodes, q[:count])
         summarise(nodes, fused, belief, plausibility, probability[filled])
-        verdict.label = declare(nodes, belief, result.conflict, verdict.label, policy)
-        result.label = verdict.label
-        result.belief, result.plausibility = belief[verdict.label], plausibility[verdict.label]
+        result.label = label = declare(nodes, belief, result.conflict, held, policy)
+        result.belief, result.plausibility = belief[label], plausibility[label]
+        if event.row == RENEW:
+            verdict.t, verdict.label = np.nan, 0
+        elif stands and not is_final:
+            verdict.label = label
         filled += 1
     return filled

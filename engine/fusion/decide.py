@@ -10,14 +10,14 @@ MAX_CONFLICT = 0.99  # from here on nothing is declared
 ROUNDING = 1e-12  # a report of exactly the threshold must pass it
 
 # A class is declared at the belief `declare`, and then kept while its belief is above `hold`.
-POLICY = record(rule="i4", declare="f8", hold="f8", time_to_live_s="f8")
+POLICY = record(rule="i4", declare="f8", hold="f8")
 
 
 def policy_of(config: Config) -> np.ndarray:
     """The settings that the kernels need, as an array of one `POLICY`."""
     settings = config.fusion
     hold = max(0.5 + ROUNDING, settings.declare_belief - settings.hysteresis)
-    policy = RULES.index(settings.rule), settings.declare_belief - ROUNDING, hold, config.tracks.time_to_live_s
+    policy = RULES.index(settings.rule), settings.declare_belief - ROUNDING, hold
     return np.array([policy], POLICY)
 
 

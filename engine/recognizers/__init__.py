@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
-from nctr.engine.errors import NctrError, Rejected
+from nctr.engine.errors import NctrError, Rejected, Uneven
 
 if TYPE_CHECKING:
     import numpy as np
@@ -36,6 +36,9 @@ class Topic(NamedTuple):
     words: tuple[str, ...] = ()  # those of them whose value is a word, in any letter case
     ignored_meta: tuple[str, ...] = ()  # other topics' keys that its files may have all the same
     meta_or_columns: tuple[str, ...] = ()  # optional columns that may be given once, in meta
+    # Unless this is None, messages that differ only in source, in meta that it does not read or in the numbers under
+    # these keys are made one block, for recognizers that are `mixing`.
+    row_meta: tuple[str, ...] | None = None
     row_axes: int = 0  # the fewest axes that one row of the main column has
     is_fields: bool = False  # whether a row is several named numbers, and not one array
     is_series: Callable[[tuple[int, ...]], bool] = lambda row_shape: False  # whether a row means nothing alone
@@ -78,6 +81,7 @@ class Job(NamedTuple):
 
     row: int
     run: Callable[[], Scores]  # gives one row, or none where it finds nothing to say
+    bytes: int = 0  # that it holds while it waits
 
 
 class Identity(NamedTuple):
@@ -98,8 +102,16 @@ class Recognizer:
     frame = IDENTITY
     slow = False  # whether `observe` gives jobs
     changes_arrays = True  # whether it may write into the arrays that it is given. They are then copied for it.
+    # Whether a block may hold several sources' rows. It then has no `source`, and only its topic's keys in `meta`.
+    # See `Block.meta_by_row` and `accept_alike`.
+    mixing = False
+    # What `t` is in `observe`. "rising": it always rises in a channel, so a late row counts as the newest. "evened":
+    # a row that was held up keeps its time. In both, stamps that jitter or repeat are evened out. "stamped": as it was
+    # sent. In all three, the first row after a leap comes in a channel of its own. "raw": not even that.
+    times = "rising"
     # What `observe` is also given of each row's track, as keyword arguments: `range_rate_mps`, NaN where the
-    # track has none; and, in the frame of intention, its `identity`.
+    # track has none; `period_s`, the best estimate so far of the time between rows where their stamps are being evened
+    # out, and NaN elsewhere; and, in the frame of intention, its `identity`.
     needs: tuple[str, ...] = ()
     # A check that recognizers of one topic have in common. It runs once a block, and `accept` gets its block.
     stage: Callable[[Block, Config], Accepted] | None = None
@@ -114,7 +126,7 @@ class Recognizer:
     def observe(
         self, block: Block, channel: np.ndarray, fresh: np.ndarray, *_: Any, **needs: Any
     ) -> Observed | list[Job]:
-        """Take accepted rows, in rising time for each channel. Returns `Observed`, or a list of `Job`.
+        """Take accepted rows, in each channel's order. Returns `Observed`, or a list of `Job`.
 
         `channel` is a small number for each row by which to index any state, and `fresh` says that the
         state must be cleared first. The outcome must not depend on how rows are cut into blocks.
@@ -143,6 +155,19 @@ def declared(bundle: Bundle, section: str, declaration: type[Declared]) -> Decla
         return msgspec.convert(getattr(bundle.manifest, section), declaration)
     except msgspec.ValidationError as error:
         raise NctrError(f"bundle {bundle.name}: {section}: {error}") from None
+
+
+def accept_alike(block: Block, key: str, accept: Callable[[Block], Accepted]) -> np.ndarray | None:
+    """A number in meta, if it varies by row. Raises `Uneven` unless its least and its greatest are both accepted."""
+    if (values := block.meta_by_row(key)) is not None:
+        row = block.take(slice(1))
+        del row.columns[f"meta:{key}"]
+        try:
+            for value in (values.min(), values.max()):
+                accept(row.with_rows(row.track, row.t, row.columns, row.meta | {key: float(value)}))
+        except Rejected:
+            raise Uneven from None
+    return values
 
 
 def not_finite(block: Block) -> list[tuple[np.ndarray, Rejected]]:

@@ -21,7 +21,9 @@ from nctr.engine.recognizers import IDENTITY, INTENT, Accepted, Job, Observed, R
 from nctr.engine.recognizers.installed import declaration, resolved
 from nctr.engine.tracks.slots import grown
 
-NEEDS = {IDENTITY: ("range_rate_mps",), INTENT: ("range_rate_mps", "identity")}  # what each frame can be given
+OF_ROWS = ("range_rate_mps", "period_s")  # the needs that are fields of a row
+NEEDS = {IDENTITY: OF_ROWS, INTENT: (*OF_ROWS, "identity")}  # what each frame can be given
+TIMES = {"rising": "rising_t", "evened": "evened_t", "stamped": "t", "raw": "t"}  # the field of a row that each is
 MAX_RETRIES = 4096  # for one block. This finds every bad row among 2,048, and bounds the time that a flood takes.
 _UNSEEN = 0  # no channel began at this
 
@@ -39,15 +41,17 @@ class Boundary:
         try:
             self._recognizer = recognizer = resolved(declared.recognizer)(bundle, config)
             self.kind, self.from_echoes = recognizer.kind, bool(recognizer.from_echoes)
-            self.frame, self.slow, self.needs, self._changes_arrays = (
+            self.frame, self.slow, self.needs, self.mixing, self.times, self._changes_arrays = (
                 getattr(recognizer, name, getattr(Recognizer, name))
-                for name in ("frame", "slow", "needs", "changes_arrays")
+                for name in ("frame", "slow", "needs", "mixing", "times", "changes_arrays")
             )
             self._stage = getattr(type(recognizer), "stage", None)  # from the class, where it is a plain function
             if self.kind != declared.topic.name or self.frame not in NEEDS:
                 raise ValueError(f"its kind must be {declared.topic.name!r}, and its frame one of {', '.join(NEEDS)}")
             if not set(self.needs) <= set(NEEDS[self.frame]):
                 raise ValueError(f"in its frame, needs is a tuple of these: {', '.join(NEEDS[self.frame])}")
+            if self.times not in TIMES:
+                raise ValueError(f"its times must be one of these: {', '.join(TIMES)}")
         except (NctrError, KeyboardInterrupt):
             raise
         except BaseException as error:
@@ -85,7 +89,7 @@ class Boundary:
             some = {name: value.take(rows) for name, value in needs.items()}
             for one in self._observed(block.take(rows), channel[rows], began[rows], some):
                 if isinstance(one, Job):
-                    found.append(Job(int(rows[one.row]), one.run))
+                    found.append(one._replace(row=int(rows[one.row])))
                 else:
                     found.append(Observed(one.scores, rows if one.rows is None else rows[one.rows]))
 
@@ -159,7 +163,7 @@ class Boundary:
         except BaseException:
             self._began[channel] = _UNSEEN
             raise
-        return [Job(one.row, partial(self._run, one.run)) if isinstance(one, Job) else one for one in found]
+        return [one._replace(run=partial(self._run, one.run)) if isinstance(one, Job) else one for one in found]
 
     def _run(self, job: Callable[[], Scores]) -> Scores:
         try:

@@ -43,7 +43,7 @@ def observed(found: Any, rows: int, manifest: Manifest) -> list[Observed | Job]:
     if not (isinstance(found, list) and all(isinstance(job, Job) for job in found)):
         raise BadResult(f"observe must return Observed or a list of Job, and returned {type(found).__name__}")
     chosen = _rising([job.row for job in found], rows) if found else np.zeros(0, int)
-    return [Job(row, job.run) for row, job in zip(chosen.tolist(), found)]
+    return [Job(row, job.run, max(0, int(job.bytes))) for row, job in zip(chosen.tolist(), found)]
 
 
 def job_scores(found: Any, manifest: Manifest) -> Scores:

@@ -11,7 +11,8 @@ from nctr.engine.errors import NctrError, described, suggest
 from nctr.engine.recognizers import Declaration, Topic
 
 GROUP = "nctr.recognizers"
-EVIDENCE = Topic("evidence", main=("mass",), meta=("classes",))  # the engine reads this one itself
+EVIDENCE = Topic("evidence", main=("mass",), meta=("classes",), row_meta=())  # the engine reads this one itself
+CONTROLS = {"end": Topic("end", row_meta=()), "link": Topic("link", main=("to",), meta=("how",), words=("how",))}
 
 
 class Installed(NamedTuple):
@@ -23,7 +24,7 @@ class Installed(NamedTuple):
 
     def topic(self, kind: str) -> Topic:
         """A kind that nothing declares is read as plain rows of `x`."""
-        return self.topics.get(kind) or Topic(kind)
+        return self.topics.get(kind) or CONTROLS.get(kind) or Topic(kind)
 
     def meta_keys(self, kind: str) -> frozenset[str]:
         """The names that are meta in a file of this kind. A plug-in's names mean nothing in another kind's files."""
@@ -80,6 +81,8 @@ def _load(entry: EntryPoint) -> Declaration:
         found = Declaration(found, Topic(found.kind))
     if not (isinstance(found.topic, Topic) and isinstance(found.topic.name, str) and found.topic.main):
         raise NctrError("its topic must be a Topic, with a name and a main column")
+    if not set(map(type, found.topic.row_meta or ())) <= {str} or isinstance(found.topic.row_meta, str):
+        raise NctrError("row_meta must be a tuple of names")
     for part, sorts in ((found.topic, tuple | list), (found, Mapping)):
         for name, default in part._field_defaults.items():
             value = getattr(part, name)

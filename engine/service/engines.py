@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any, Protocol
 
-from nctr.engine.block import Batch
 from nctr.engine.service.metrics import Tally
 from nctr.engine.service.queues import Queues
 
@@ -13,6 +12,7 @@ class Engines(Protocol):
     """What the loop needs of whatever holds the tracks. Only the loop's thread calls these."""
 
     queues: Queues
+    count: int
 
     @property
     def kinds(self) -> Sequence[str]: ...
@@ -22,14 +22,13 @@ class Engines(Protocol):
     def quiet_s(self) -> float:
         """The longest that any engine has not been heard from."""
 
-    def put(self, batch: Batch, arrived: float, size: int, backpressured: bool) -> None: ...
     def work(self) -> bool:
         """Returns whether more could be done at once."""
 
     def tick(self, now: float) -> None: ...
     def reload(self) -> None: ...
-    def ask(self, track: str | None) -> Future[list[Any]]:
-        """The engines' `Processor.answer`."""
+    def ask(self, question: str | int, engine: int = 0) -> Future[Any]:
+        """`Processor.answer`, from the engine that has the track or from the one named. None if that is away."""
 
     def tally(self) -> Tally: ...
     def finish(self) -> None:

@@ -4,6 +4,7 @@ import socket
 import socketserver
 import sys
 import threading
+from collections.abc import Iterator
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Protocol
@@ -16,6 +17,9 @@ from nctr.engine.errors import MAX_MESSAGE, NctrError, described
 from nctr.engine.service.guard import is_loopback
 from nctr.engine.service.logs import BoundedLog
 from nctr.engine.service.metrics import Collected, Tally
+from nctr.engine.transport import wire
+
+MAX_CLIENTS = 64  # at one time. Any more are hung up on.
 
 
 class Watched(Protocol):
@@ -26,7 +30,7 @@ class Watched(Protocol):
     @property
     def healthy(self) -> bool: ...
     def tally(self) -> Tally: ...
-    def tracks(self) -> list[dict[str, Any]]: ...
+    def tracks(self) -> Iterator[bytes]: ...
     def explain(self, track: str) -> dict[str, Any] | None: ...
 
 
@@ -45,7 +49,18 @@ class HttpServer(socketserver.ThreadingTCPServer):
         except OSError as error:
             raise NctrError(f"cannot serve metrics on {address}: {error.strerror}") from None
         self.address, self.watched, self.log = f"{host}:{self.server_address[1]}", watched, log
+        self.listing = threading.Lock()  # so that many requests for tracks slow the loop no more than one does
+        self._clients = threading.BoundedSemaphore(MAX_CLIENTS)
         threading.Thread(target=self.serve_forever, args=(0.1,), name="http", daemon=True).start()
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        return self._clients.acquire(blocking=False)
+
+    def process_request_thread(self, request: Any, client_address: Any) -> None:
+        try:
+            super().process_request_thread(request, client_address)
+        finally:
+            self._clients.release()
 
     def close(self) -> None:
         self.shutdown()
@@ -60,6 +75,7 @@ class HttpServer(socketserver.ThreadingTCPServer):
 class _Handler(BaseHTTPRequestHandler):
     server: HttpServer
     timeout = 10
+    _has_replied = False
 
     def do_GET(self) -> None:
         try:
@@ -81,12 +97,28 @@ class _Handler(BaseHTTPRequestHandler):
         elif path.startswith("/tracks") and not self._is_private():
             self._json(HTTPStatus.FORBIDDEN, {"error": "tracks are served on loopback only; subscribe for them"})
         elif path in ("/tracks", "/tracks/"):
-            self._json(HTTPStatus.OK, watched.tracks())
+            self._list(watched.tracks())
         elif path.startswith("/tracks/"):
             found = watched.explain(track := unquote(path.removeprefix("/tracks/")))
             self._json(HTTPStatus.OK if found else HTTPStatus.NOT_FOUND, found or {"error": f"no live track {track!r}"})
         else:
             self._json(HTTPStatus.NOT_FOUND, {"error": "try /metrics, /healthz, /readyz, /tracks or /tracks/ID"})
+
+    def _list(self, pages: Iterator[bytes]) -> None:
+        """A JSON array that is written as it is made, and ends with the connection."""
+        rows, separator = self._next_rows(pages), b"["
+        self._reply(HTTPStatus.OK, None, "application/json")
+        while rows is not None:
+            if rows:
+                self.wfile.write(separator + rows)
+                separator = b","
+            rows = self._next_rows(pages)
+        self.wfile.write(b"]\n" if separator == b"," else b"[]\n")
+
+    def _next_rows(self, pages: Iterator[bytes]) -> bytes | None:
+        with self.server.listing:
+            encoded = next(pages, None)
+            return encoded and msgspec.json.encode(list(wire.decode_results(wire.numbered(encoded, 0))[1]))[1:-1]
 
     def _is_private(self) -> bool:
         """The name counts too: a web page can point its own at 127.0.0.1."""
@@ -98,13 +130,17 @@ class _Handler(BaseHTTPRequestHandler):
     def _json(self, status: HTTPStatus, value: object) -> None:
         self._reply(status, msgspec.json.encode(value) + b"\n", "application/json")
 
-    def _reply(self, status: HTTPStatus, body: bytes, content_type: str) -> None:
+    def _reply(self, status: HTTPStatus, body: bytes | None, content_type: str) -> None:
+        if self._has_replied:  # a list that fails part of the way is left cut, which is no JSON
+            return
+        self._has_replied = True
         self.send_response(status)
         self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(body)))
+        if body is not None:
+            self.send_header("Content-Length", str(len(body)))
         self.send_header("X-Content-Type-Options", "nosniff")
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(body or b"")
 
     def log_error(self, format: str, *args: Any) -> None:
         """A request that is not well formed, or that timed out."""

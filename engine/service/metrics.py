@@ -23,6 +23,9 @@ class Declared(NamedTuple):
 METRICS = {
     "observations": Declared("counter", ("kind", "outcome"), "Rows: processed, rejected, shed, late or duplicate."),
     "rows_rejected": Declared("counter", ("kind", "reason"), "The rejected rows, by cause."),
+    "rows_dropped": Declared(
+        "counter", ("source", "reason"), "The rejected, shed, late and duplicate rows, by source."
+    ),
     "messages_rejected": Declared("counter", ("reason",), "Messages that could not be read."),
     "recognizer_faults": Declared("counter", ("model", "cause"), "Rows and jobs on which a recognizer failed."),
     "messages_lost": Declared("counter", ("source",), "Gaps in a source's seq."),
@@ -31,7 +34,7 @@ METRICS = {
     "conflict": Declared("counter", (), "The sum of their conflict."),
     "looks": Declared("counter", ("model",), "Profiles, images and windows that a model has judged."),
     "looks_unfamiliar": Declared("counter", ("model",), "Those to which it gave mostly ignorance."),
-    "lane_jobs": Declared("counter", ("outcome",), "Images: done, shed or failed."),
+    "lane_jobs": Declared("counter", ("outcome",), "Images: done, shed, failed, or orphaned by their track's end."),
     "tracks_dropped": Declared("counter", ("cause",), "Tracks ended by event time or by a full table."),
     "reloads": Declared("counter", ("outcome",), "Requests to read the bundles again: done or refused."),
     "subscriber_stalls": Declared("counter", (), "Times that a subscriber's queue filled, so that it lost results."),
@@ -42,8 +45,11 @@ METRICS = {
     "tracks": Declared("gauge", (), "Live tracks."),
     "tracks_by_label": Declared("gauge", ("label",), "Live tracks, by their label."),
     "queued_bytes": Declared("gauge", (), "Input that is waiting."),
+    "clock_offset_seconds": Declared("gauge", ("source",), "How far a source's clock is ahead of the first source's."),
     "model_info": Declared("gauge", ("recognizer", "version"), "The number of engines that have a bundle loaded."),
-    "latency_seconds": Declared("histogram", (), "For each row, from reading it to publishing its result."),
+    "latency_seconds": Declared(
+        "histogram", (), "For each row, from its reaching the socket to publishing its result."
+    ),
     "stage_seconds": Declared("histogram", ("stage",), "The same for a part of the way: queue or engine."),
 }
 

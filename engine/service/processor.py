@@ -1,26 +1,36 @@
 """One engine with all that keeps it going live: its lane, reloads, silence, recording and snapshots."""
 
+import dataclasses
+import itertools
 import time
 import uuid
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from nctr.engine.block import Batch, Block
+from nctr.engine.bundle import Bundle
 from nctr.engine.config import Config
 from nctr.engine.core import Engine
+from nctr.engine.counts import MAX_LABELS
 from nctr.engine.errors import Fault, described
-from nctr.engine.service.lane import BUSY_JOBS, Lane
+from nctr.engine.limits import MAX_NAME
+from nctr.engine.own_blocks import Departure, Finished
+from nctr.engine.service.costs import Costs
+from nctr.engine.service.lane import Lane
 from nctr.engine.service.logs import BoundedLog, Log
 from nctr.engine.service.metrics import Histogram, Tally, added, tally
 from nctr.engine.service.recorder import Recording
 from nctr.engine.service.sequencer import Sequencer
+from nctr.engine.service.silence import Silence
 from nctr.engine.service.snapshots import Snapshots
 from nctr.engine.storage.recording import Setup
 from nctr.engine.tracks.sharding import Share
+from nctr.engine.tracks.state import ORPHANED
 from nctr.engine.transport import wire
 
 ENDS_A_BATCH = 8192
@@ -28,24 +38,29 @@ OUTCOMES = ("processed", "rejected", "shed", "late", "duplicate")
 
 
 class Processor:
-    """`publish` takes encoded results. `wake` is called from other threads when `turn` has work to do."""
+    """`publish` takes encoded results. `wake` is called from other threads when `turn` has work to do.
+
+    It starts with `bundles`, where they are given, and reads the configuration's at a reload.
+    """
 
     def __init__(
         self, stack: ExitStack, config: Config, record: Path | None, share: Share,
-        log: Log, publish: Callable[[bytes], None], wake: Callable[[], None],
+        log: Log, publish: Callable[[bytes], None], wake: Callable[[], None], bundles: list[Bundle] | None = None,
     ) -> None:  # fmt: skip
         self._config, self._log, self._warnings, self._publish = config, log, BoundedLog(log), publish
+        self._share, self.costs = share, Costs()
+        self.on_departure: Callable[[Batch, list[Block]], None] = lambda batch, arrivals: None
         self._run, self._batches, self._saved_at = uuid.uuid4().hex, 0, -1
         self._counts: Tally = added(
             tally("reloads", {"done": 0, "refused": 0}), tally("disk_errors", {"recording": 0, "snapshot": 0})
         )
         self._engine_s = Histogram("stage_seconds", "engine")
-        self._marks: deque[tuple[float, int]] = deque()  # the wall clock, and the rows admitted by then
+        self._silence = Silence(config.tracks)
         self._newer: Future[Engine] | None = None
         self._reload_asked = False
-        self.engine = self._load()
+        self.engine = self._load(bundles)
         self._loader = stack.enter_context(ThreadPoolExecutor(1, "loader"))
-        self._lane = Lane(self._note_fault, wake)
+        self._lane = Lane(self._note_fault, lambda source: self._warnings.warn("images shed", source, "overload"), wake)
         stack.callback(self._lane.close)
         self._sequencer = Sequencer(self.engine, self._lane, self._apply)
         self._snapshots = Snapshots(Path(config.service.state), share) if config.service.state else None
@@ -64,10 +79,10 @@ class Processor:
     @property
     def is_busy(self) -> bool:
         """Whether so much slow work is waiting that rows which can wait should."""
-        return len(self._lane) > BUSY_JOBS
+        return self._sequencer.is_busy
 
-    def process(self, batch: Batch) -> None:
-        self._sequencer.process(batch)
+    def process(self, batch: Batch, can_wait: bool = False) -> None:
+        self._sequencer.process(batch, can_wait)
 
     def turn(self) -> None:
         """Apply the slow work that has finished."""
@@ -75,7 +90,8 @@ class Processor:
 
     def tick(self, now: float) -> None:
         """What goes by the wall clock. Call it several times a second."""
-        self._end_silent(now)
+        if len(silent := self._silence.due(self.engine.table, now, ENDS_A_BATCH)):
+            self._sequencer.process(Batch([self.engine.ends(silent)]), can_wait=False)
         self._note_disk_errors()
         self._advance_reload()
         if self._snapshots and self._saved_at != self._batches and self._snapshots.is_due():
@@ -88,27 +104,42 @@ class Processor:
 
     def finish(self) -> None:
         """Keep the tracks for the next start, and then end them."""
-        self._sequencer.finish(lambda job: True)
+        self._sequencer.finish()
         if self._snapshots:
             self._snapshots.save(self.engine.snapshot)
             self._snapshots.wait()
-        self._end(self.engine.ends())
+        for batch in Batch([ends := self.engine.ends()]).cut(range(0, len(ends), ENDS_A_BATCH)):
+            self._apply(batch)
 
-    def answer(self, track: str | None) -> Any:
-        """One track explained, if it is live. For None, every live track as encoded results."""
-        if track is None:
-            return wire.encode_results(self.engine.tracks())
-        return self.engine.explain(track) if track in self.engine else None
+    def answer(self, question: str | int) -> Any:
+        """For an id, its track explained, if it is live.
+
+        For a number, which is 0 at first: a page of live tracks as encoded results, and the next number or None.
+        """
+        engine = self.engine
+        if isinstance(question, str):
+            return engine.explain(question) if question in engine else None
+        slots, most = engine.table.live(question), wire.rows_a_message(engine.tree.leaves, MAX_NAME // 4)
+        return wire.encode_results(engine.tracks(slots[:most])), int(slots[most]) if len(slots) > most else None
+
+    def guests(self) -> list[str]:
+        """The ids whose rows must come to this shard because of a link, whatever their hash says."""
+        table = self.engine.table
+        live = table.ids(table.live())
+        return [*table.ids(table.aliases()[0]), *itertools.compress(live, ~self._share.holds(live))]
 
     def tally(self) -> Tally:
         self._note_disk_errors()
         engine, unused = self.engine, dict.fromkeys(self.versions, 0)
         outcomes = {(kind, outcome): 0 for kind in engine.registry.kinds for outcome in OUTCOMES}
+        offsets_s = {} if self._share.shard else engine.clock_offsets_s()  # every shard has the same
         return added(
             dict(self._counts),
             self._engine_s.tally(),
             tally("observations", outcomes | engine.counts.observations),
             tally("rows_rejected", engine.counts.rejections),
+            tally("rows_dropped", engine.counts.dropped),
+            tally("clock_offset_seconds", dict(itertools.islice(offsets_s.items(), MAX_LABELS))),
             tally("looks", unused | engine.counts.looks),
             tally("looks_unfamiliar", unused | engine.counts.unfamiliar),
             tally("lane_jobs", self._lane.counts),
@@ -119,8 +150,8 @@ class Processor:
             {("rows_not_recorded",): self._recording.rows_lost if self._recording else 0},
         )
 
-    def _load(self) -> Engine:
-        engine = Engine(config=self._config, defer_jobs=True)
+    def _load(self, bundles: list[Bundle] | None = None) -> Engine:
+        engine = Engine(bundles, self._config, defer_jobs=True, stopwatch=time.monotonic)
         engine.warm_up()
         return engine
 
@@ -138,7 +169,7 @@ class Processor:
         """Restored tracks count as one row each, and have been silent for as long as their file is old."""
         now, restored = time.monotonic(), 0
         for age_s, tracks in (parts := snapshots.resume(self.engine.restore)):
-            self._marks.append((now - age_s, restored := restored + tracks))
+            self._silence.mark(now - age_s, restored := restored + tracks)
         if restored:
             self._log.info("resumed", tracks=restored, age_s=round(parts[-1][0], 3))
         self._note_disk_errors()
@@ -172,36 +203,28 @@ class Processor:
             self._recording.begin(self._setup(), self.engine.snapshot())
         started = time.monotonic()
         results = self.engine.process(batch)
-        self._engine_s.observe(time.monotonic() - started, rows)
+        self._engine_s.observe(took_s := time.monotonic() - started, rows)
+        if results.applied:
+            self.costs.learn(results.applied, took_s)
+            if isinstance(batch.blocks[0], Finished):
+                orphaned = int(np.count_nonzero(results.applied.rows["outcome"] == ORPHANED))
+                self._lane.counts.update(done=-orphaned, orphaned=orphaned)
         self._batches += 1
         if self._recording:
-            self._recording.add(Batch(batch.blocks, batch.order, alone=True) if results.faults else batch)
+            self._recording.add(dataclasses.replace(batch, alone=True) if results.faults else batch)
         for job in results.jobs:
             self._lane.submit(job)
         for fault in results.faults:
             self._note_fault(fault)
         if len(results):
-            self._publish(wire.encode_results(results))
+            for encoded in wire.result_messages(results):
+                self._publish(encoded)
             self._counts["results",] += len(results)
             self._counts["conflict",] += float(results.conflict.sum())
+        if isinstance(batch.blocks[-1], Departure):
+            self.on_departure(batch, results.departed)
         for notice in results.notices:
             self._log.warning("model not used", detail=notice)
         for one in results.rejected:
             details = {"kind": one.kind, "rows": one.rows, "detail": one.message}
             self._warnings.warn("rows rejected", one.source, one.reason, **details)
-
-    def _end_silent(self, now: float) -> None:
-        """End the tracks that have been silent for the time to live by the wall clock."""
-        admitted, silent_since = self.engine.count("rows"), None
-        if not self._marks or self._marks[-1][1] != admitted:
-            self._marks.append((now, admitted))
-        while self._marks and now - self._marks[0][0] >= self._config.tracks.time_to_live_s:
-            silent_since = self._marks.popleft()[1]
-        if silent_since is not None:
-            self._end(self.engine.ends(silent_since))
-
-    def _end(self, ends: Block) -> None:
-        ending = set(ends.track)
-        self._sequencer.finish(lambda job: job.track in ending)
-        for batch in Batch([ends]).cut(range(0, len(ends), ENDS_A_BATCH)):
-            self._apply(batch)

@@ -5,7 +5,7 @@ import zmq
 from nctr.engine.results import Results
 from nctr.engine.transport import wire
 
-QUEUE_MESSAGES = 2000  # for each subscriber; this bounds what a stalled one costs
+QUEUE_MESSAGES = 2000  # for each subscriber; with `wire.MAX_RESULTS_BYTES`, this bounds what a stalled one costs
 MAX_REQUESTS = 64  # for the state, answered at one time
 MAX_NOTICES = 10_000  # of subscriptions, read at one time
 _NO_ROWS = wire.encode_results(Results.empty())

@@ -1,20 +1,15 @@
-"""The rows that wait for each engine, and how long they take."""
+"""The rows that wait for the engines, and how long they take."""
 
 from nctr.engine.config import Config
 from nctr.engine.service.backlog import Backlog, Waiting
 from nctr.engine.service.logs import BoundedLog, Log
-from nctr.engine.service.metrics import Histogram, Tally, added
+from nctr.engine.service.metrics import Histogram, Tally, added, tally
 
 
 class Queues:
-    """A backlog for each engine, and how long rows take."""
-
-    def __init__(self, config: Config, engines: int, log: Log) -> None:
+    def __init__(self, config: Config, log: Log) -> None:
         warnings = BoundedLog(log)
-        self.backlogs = [
-            Backlog(config.service, lambda source: warnings.warn("rows shed", source, "overload"), 1 / engines)
-            for _ in range(engines)
-        ]
+        self.backlog = Backlog(config.service, lambda source: warnings.warn("rows shed", source, "overload"))
         self._queue_s, self._latency_s = Histogram("stage_seconds", "queue"), Histogram("latency_seconds")
 
     def done(self, waiting: Waiting, started: float, now: float) -> None:
@@ -23,9 +18,10 @@ class Queues:
         self._latency_s.observe(now - waiting.arrived, rows)
 
     def tally(self) -> Tally:
-        found: Tally = added(self._queue_s.tally(), self._latency_s.tally())
-        for backlog in self.backlogs:
-            for kind, rows in backlog.shed.items():
-                found["observations", kind, "shed"] += rows
-            found["queued_bytes",] += backlog.bytes
-        return found
+        return added(
+            self._queue_s.tally(),
+            self._latency_s.tally(),
+            tally("observations", {(kind, "shed"): rows for kind, rows in self.backlog.shed.items()}),
+            tally("rows_dropped", self.backlog.dropped),
+            {("queued_bytes",): self.backlog.bytes},
+        )

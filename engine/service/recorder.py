@@ -37,7 +37,7 @@ class Recording:
         space = DiskSpace(path, settings, share.shards, snapshot_bytes, log)
         self._file_bytes, self._writer = space.part_bytes, PartWriter(path, space, self.errors, log)
         self._share, self._log = share, log
-        self._part = self._given_bytes = self._rows = self._dropped_rows = 0
+        self._part = self._given_bytes = self._rows = self._dropped_rows = self._given_stamp_ns = 0
         self._room, self._too_slow_at = 0.0, -math.inf  # no room is a break in the sequence
 
     @property
@@ -59,7 +59,7 @@ class Recording:
         blocks, rows = (record.blocks, sent_rows(record)) if isinstance(record, Batch) else ([], 0)
         self._rows += rows
         if self._is_open() and self._keeps_up(MAX_QUEUED_BYTES):
-            size = sum(200 + 24 * len(one) + sum(column.nbytes for column in one.columns.values()) for one in blocks)
+            size = sum(block.nbytes for block in blocks)
             self._room -= size
             self._put([record if isinstance(record, Batch) else self._placed(record)], rows, size + 1000)
         else:
@@ -86,6 +86,10 @@ class Recording:
         return False
 
     def _put(self, records: list[Record], rows: int, size: int) -> None:
-        """They are stamped here, since shards' records are merged by their stamps and the disk may lag."""
+        """Shards' records are merged by their stamps, so a shard's are the service's, and never the disk's time."""
         self._given_bytes += size
-        self._writer.queue.put(Queued(self._part, records, time.time_ns(), rows, size))
+        stamp_ns = time.time_ns()
+        if isinstance(batch := records[0], Batch):
+            self._given_stamp_ns = batch.stamp_ns or self._given_stamp_ns
+            stamp_ns = batch.stamp_ns or (self._given_stamp_ns and self._given_stamp_ns + 1) or stamp_ns
+        self._writer.queue.put(Queued(self._part, records, stamp_ns, rows, size))

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from nctr.engine.block import Batch
 from nctr.engine.config import Config
 from nctr.engine.service.logs import Log
 from nctr.engine.service.metrics import Tally
@@ -19,15 +18,16 @@ WORK_S = 0.01  # the longest that processing may keep the loop from reading
 
 
 class Single:
-    quiet_s = 0.0
+    count, quiet_s = 1, 0.0
 
     def __init__(
         self, stack: ExitStack, config: Config, record: Path | None,
         log: Log, publish: Callable[[bytes], None], wake: Callable[[], None],
     ) -> None:  # fmt: skip
-        self.queues = Queues(config, 1, log)
-        self._backlog = self.queues.backlogs[0]
+        self.queues = Queues(config, log)
+        self._backlog = self.queues.backlog
         self._processor = Processor(stack, config, record, WHOLE, log, publish, wake)
+        self._processor.costs = self._backlog.costs
 
     @property
     def kinds(self) -> Sequence[str]:
@@ -37,14 +37,11 @@ class Single:
     def versions(self) -> list[str]:
         return self._processor.versions
 
-    def put(self, batch: Batch, arrived: float, size: int, backpressured: bool) -> None:
-        self._backlog.put(batch, arrived, size, backpressured)
-
     def work(self) -> bool:
         start = now = time.monotonic()
         self._processor.turn()
-        while waiting := self._backlog.pop(now, live_only=self._processor.is_busy):
-            self._processor.process(waiting.batch)
+        while waiting := self._backlog.pop(now, backpressured=not self._processor.is_busy):
+            self._processor.process(waiting.batch, waiting.backpressured)
             self.queues.done(waiting, now, now := time.monotonic())
             if now - start >= WORK_S:
                 return True
@@ -56,9 +53,9 @@ class Single:
     def reload(self) -> None:
         self._processor.reload()
 
-    def ask(self, track: str | None) -> Future[list[Any]]:
-        answer: Future[list[Any]] = Future()
-        answer.set_result([self._processor.answer(track)])
+    def ask(self, question: str | int, engine: int = 0) -> Future[Any]:
+        answer: Future[Any] = Future()
+        answer.set_result(self._processor.answer(question))
         return answer
 
     def tally(self) -> Tally:

@@ -10,7 +10,8 @@ import re
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,8 +78,7 @@ class Snapshots:
             except NctrError as error:
                 self._set_aside(saved, error)
                 continue
-            superseded = [newer.share.holds(snapshot.ids) for newer in parts]
-            parts[saved] = only(snapshot, self._share.holds(snapshot.ids) & ~np.any(superseded, axis=0))
+            parts[saved] = only(snapshot, partial(self._takes, saved, list(parts)))
             if saved.share == self._share:
                 break
         oldest_first = dict(reversed(parts.items()))
@@ -90,6 +90,11 @@ class Snapshots:
                 self._set_aside(saved, error)
             return []
         return [(max(0.0, time.time() - saved.written), len(part.ids)) for saved, part in oldest_first.items()]
+
+    def _takes(self, saved: Saved, newer: list[Saved], ids: Sequence[str]) -> np.ndarray:
+        """All of its own file is this shard's: an id that was an alias may have begun a track here."""
+        superseded = np.any([one.share.holds(ids) for one in newer], axis=0)
+        return (self._share.holds(ids) | (saved.share == self._share)) & ~superseded
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due and not (self._thread and self._thread.is_alive())

@@ -4,6 +4,7 @@ Its state held the engine's own arrays, with their free slots and linked lists. 
 from them, and each link is checked as it is followed.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -11,10 +12,11 @@ import numpy as np
 
 from nctr.engine.block import END, Block, Stream
 from nctr.engine.bundle import Trust
+from nctr.engine.config import HALF_LIFE_S, TIME_TO_LIVE_S, YEAR_S
 from nctr.engine.errors import NctrError
 from nctr.engine.own_blocks import Ends, Finished, Provenance, Ticks
 from nctr.engine.recognizers import IDENTITY
-from nctr.engine.storage.snapshot import Columns, Frame, Snapshot
+from nctr.engine.storage.snapshot import CHANNELS, CLOCKS, EVIDENCE, TRACKS, Column, Columns, Frame, Snapshot
 from nctr.engine.transport.wire import DECODE_ERRORS, Array
 
 _NONE = -1
@@ -96,26 +98,59 @@ def _migrated(state: _State) -> Snapshot:
     queued = [one for queue in _lists(queues["oldest"][list(numbers.values())], channels["newer"]) for one in queue]
     fed = np.zeros(len(channels["next"]), np.int64)
     fed[queued] = np.arange(len(queued))
+
+    # All sources were on one clock then. Each track's own time is 0 at its last row.
+    last_t, own = tracks["t"][slots], {name: channels[name][held] for name in ("active", "first_t", "t", "range_m")}
+    at, source_t = _since(own["t"], last_t[track]), queues["t"][list(numbers.values())]
+    own |= {"track": track, "stream": stream.astype(np.int32), "fed": fed[held], "stamps": np.full(len(held), 2)}
+    own |= {"from_t": own["t"], "range_t": own["t"], "at": at, "heard": at}
+    own_source_t = np.array([queues["t"][numbers[one.source]] for one in streams])[stream]
+    own["ran_s"] = np.minimum(_since(own["t"], own_source_t), 0)
+    clocks = {"known": np.ones(len(numbers), bool), "t": source_t, "high": source_t, "offset_s": source_t}
     return Snapshot(
-        _named(names["tracks"], slots, str),
-        streams,
-        {source: float(queues["t"][number]) for source, number in numbers.items()},
-        {name: tracks[name][slots] for name in ("t", "range_rate_mps")},
-        {"track": track, "stream": stream.astype(np.int32), "fed": fed[held]}
-        | {name: channels[name][held] for name in ("active", "first_t", "t", "range_m")},
-        {name: _frame(stored, state.trees[name], slots, held) for name, stored in state.fusions.items()},
+        ids=_named(names["tracks"], slots, str),
+        streams=streams,
+        sources=list(numbers),
+        now=0.0,
+        aliases={},
+        clocks=_padded(clocks | {"off_s": np.full(len(numbers), -1.0)}, CLOCKS),
+        tracks=_padded({"t": last_t, "range_rate_mps": tracks["range_rate_mps"][slots]}, TRACKS),
+        channels=_padded(own, CHANNELS),
+        frames={
+            name: _frame(one, state.trees[name], slots, held, last_t, track) for name, one in state.fusions.items()
+        },
     )
 
 
-def _frame(stored: _Stored, tree: dict[str, list[str]], slots: np.ndarray, held: np.ndarray) -> Frame:
+def _frame(
+    stored: _Stored, tree: dict[str, list[str]], slots: np.ndarray, held: np.ndarray,
+    last_t: np.ndarray, track: np.ndarray,
+) -> Frame:  # fmt: skip
     arrays = stored.columns(_FUSION)
     channel = np.flatnonzero(arrays["memories"]["looks"][held]).astype(np.int32)
     evidence = {name: values[held[channel]] for name, values in arrays["memories"].items()}
     support, reserve = arrays["means"][""][held[channel]].swapaxes(0, 1)
     evidence |= {"channel": channel, "support": support, "reserve": reserve, "look": arrays["looks"][""][held[channel]]}
     evidence["from_echoes"] = evidence.pop("echoes") != _NONE
+    evidence["at"] = _since(evidence["t"], last_t[track[channel]])
+    evidence["time_to_live_s"] = (evidence["half_life_s"] / HALF_LIFE_S).clip(1, YEAR_S) * TIME_TO_LIVE_S
+    verdicts = {name: values[slots] for name, values in arrays["verdicts"].items()}
+    verdicts["now"] = _since(verdicts["t"], last_t)
     classes, models = (msgspec.convert(stored.names[name], list[str]) for name in ("classes", "versions"))
-    return Frame(tree, classes, models, {name: values[slots] for name, values in arrays["verdicts"].items()}, evidence)
+    return Frame(tree, classes, models, verdicts, _padded(evidence, EVIDENCE))
+
+
+def _since(t: np.ndarray, start: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(t - start).clip(-YEAR_S, YEAR_S)
+
+
+def _padded(columns: Columns, schema: Mapping[str, Column]) -> Columns:
+    """With zeros in the columns that format 1 did not have."""
+    rows = len(columns["t"])
+    lacking = {name: column for name, column in schema.items() if name not in columns}
+    widths = {name: [one.width] if isinstance(one.width, int) else [] for name, one in lacking.items()}
+    return columns | {name: np.zeros([rows, *widths[name]], one.dtype) for name, one in lacking.items()}
 
 
 def _lists(heads: np.ndarray, links: np.ndarray) -> list[list[int]]:

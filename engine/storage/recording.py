@@ -4,24 +4,22 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, NamedTuple
 
 import msgspec
-import numpy as np
 from mcap.exceptions import EndOfFile
 from mcap.reader import NonSeekingReader
 from mcap.writer import CompressionType, Writer
 
-from nctr.engine.block import Batch, Block
+from nctr.engine.block import Batch
 from nctr.engine.bundle import Bundle
 from nctr.engine.config import Config
 from nctr.engine.errors import NctrError
-from nctr.engine.own_blocks import Ends, Finished, Provenance, Ticks
 from nctr.engine.storage import format1
+from nctr.engine.storage.batches import decode_batch, encode_batch
 from nctr.engine.storage.snapshot import Snapshot
 from nctr.engine.tracks.sharding import Share
 from nctr.engine.transport import wire
-from nctr.engine.transport.wire import Array
 
 if TYPE_CHECKING:
     from nctr.engine.core import Engine
@@ -68,10 +66,17 @@ class Part(NamedTuple):
     has_models: bool  # as a service's files do
 
 
-class _StoredBundle(msgspec.Struct):
+class StoredBundle(msgspec.Struct):
     name: str
     manifest: bytes
     onnx: bytes
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> "StoredBundle":
+        return cls(bundle.name, bundle.manifest_json(), bundle.onnx)
+
+    def bundle(self) -> Bundle:
+        return Bundle.parse(self.name, self.manifest, self.onnx)
 
 
 class _Format(msgspec.Struct):
@@ -80,7 +85,7 @@ class _Format(msgspec.Struct):
 
 class _SetupRecord(_Format):
     config: dict[str, Any]
-    bundles: list[_StoredBundle] | None
+    bundles: list[StoredBundle] | None
     run: str
     batches: int
     rows: int | None = None
@@ -88,22 +93,6 @@ class _SetupRecord(_Format):
 
     def place(self) -> tuple[str, int, int | None, Share | None]:
         return self.run, self.batches, self.rows, Share(*self.share) if self.share else None
-
-
-class _StoredBlock(msgspec.Struct, omit_defaults=True):
-    kind: str
-    source: str
-    track: list[str]
-    t: list[float]
-    columns: dict[str, Array]
-    meta: dict[str, Any]
-    own: Literal["ends", "ticks"] | Provenance | None = None  # which of `own_blocks` it is, if any
-
-
-class _RowsRecord(msgspec.Struct, omit_defaults=True):
-    blocks: list[_StoredBlock]
-    order: list[Annotated[int, msgspec.Meta(ge=0, le=2**31)]] | None
-    alone: bool = False
 
 
 class Recorder:
@@ -132,9 +121,8 @@ def encode(record: Record, stamp_ns: int | None = None) -> Encoded:
     else:
         settings = msgspec.to_builtins(record.config)
         del settings["models"], settings["service"], settings["security"]  # they do not bear on results
-        stored = [_StoredBundle(one.name, one.manifest_json(), one.onnx) for one in record.bundles or ()]
-        bundles = None if record.bundles is None else stored
-        place = record.run, record.batches, record.rows, record.share
+        bundles = None if record.bundles is None else list(map(StoredBundle.of, record.bundles))
+        place = record.run, record.batches, record.rows, record.share and record.share[:2]
         topic, data = "setup", wire.encode(_SetupRecord(FORMAT, settings, bundles, *place))
     return Encoded(topic, data, time.time_ns() if stamp_ns is None else stamp_ns)
 
@@ -142,11 +130,6 @@ def encode(record: Record, stamp_ns: int | None = None) -> Encoded:
 def sent_rows(batch: Batch) -> int:
     """What a setup's `rows` counts."""
     return sum(map(len, batch.sent()))
-
-
-def encode_batch(batch: Batch) -> bytes:
-    blocks = [_StoredBlock(block.kind, **wire.block_fields(block), own=_own(block)) for block in batch.blocks]
-    return wire.encode(_RowsRecord(blocks, None if batch.order is None else batch.order.tolist(), batch.alone))
 
 
 def read_recording(path: Path, warn: Callable[[str], None]) -> Iterator[Record]:
@@ -210,7 +193,7 @@ def _format(setup: bytes) -> int:
 def _parse(topic: str, data: bytes, stated: int) -> Record:
     if topic == "setup":
         setup = msgspec.msgpack.decode(data, type=_SetupRecord)
-        bundles = [Bundle.parse(one.name, one.manifest, one.onnx) for one in setup.bundles or ()]
+        bundles = [one.bundle() for one in setup.bundles or ()]
         return Setup(Config.parse(setup.config), None if setup.bundles is None else bundles, *setup.place())
     if topic == "state":
         return format1.snapshot(data) if stated == 1 else Snapshot.decode(data)
@@ -218,27 +201,3 @@ def _parse(topic: str, data: bytes, stated: int) -> Record:
         raise NctrError(f"this nctr cannot apply a {topic!r} record")
     batch = decode_batch(data)
     return Batch(list(map(format1.block, batch.blocks)), batch.order) if stated == 1 else batch
-
-
-def decode_batch(data: bytes) -> Batch:
-    record = msgspec.msgpack.decode(data, type=_RowsRecord)
-    blocks = list(map(_block, record.blocks))
-    batch = Batch(blocks, None if record.order is None else np.array(record.order, int), record.alone)
-    if batch.order is not None and not np.array_equal(np.sort(batch.order), Batch(blocks).block_numbers()):
-        raise NctrError("its order does not match its blocks")
-    return batch
-
-
-def _own(block: Block) -> Literal["ends", "ticks"] | Provenance | None:
-    if isinstance(block, Finished):
-        return block.provenance
-    return "ends" if isinstance(block, Ends) else "ticks" if isinstance(block, Ticks) else None
-
-
-def _block(one: _StoredBlock) -> Block:
-    columns = {name: column.numpy() for name, column in one.columns.items()}
-    if one.own is None:
-        return Block(one.kind, one.source, one.track, one.t, columns, one.meta)
-    if isinstance(one.own, Provenance):
-        return Finished(one.kind, one.source, one.track, np.array(one.t), columns, one.own)
-    return Ends(one.track) if one.own == "ends" else Ticks(one.source, np.array(one.t))

@@ -1,47 +1,61 @@
 """Snapshots divided and put together by track, as a change in the number of shards needs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
+from msgspec.structs import replace
 
 from nctr.engine.storage.snapshot import Columns, Frame, Snapshot
 from nctr.engine.tree import ClassTree
 
 
-def only(snapshot: Snapshot, kept: np.ndarray) -> Snapshot:
-    """The tracks where a mask is true, with their channels and evidence."""
+def only(snapshot: Snapshot, holds: Callable[[Sequence[str]], np.ndarray]) -> Snapshot:
+    """The tracks for whose ids `holds` gives true, with their channels, evidence and aliases."""
+    kept = holds(snapshot.ids)
     held = kept[snapshot.channels["track"]]
     channels = _take(snapshot.channels, held)
     used, stream = np.unique(channels["stream"], return_inverse=True)
     channels |= {"track": _places(kept)[channels["track"]], "stream": stream.astype(np.int32)}
-    streams, frames = [snapshot.streams[number] for number in used], {}
+    frames = {}
     for name, frame in snapshot.frames.items():
         evidence = _take(frame.evidence, held[frame.evidence["channel"]])
         evidence["channel"] = _places(held)[evidence["channel"]]
         frames[name] = Frame(frame.tree, frame.classes, frame.models, _take(frame.verdicts, kept), evidence)
-    ids = [track for track, keep in zip(snapshot.ids, kept) if keep]
-    sources = {one.source: snapshot.sources[one.source] for one in streams}
-    return Snapshot(ids, streams, sources, _take(snapshot.tracks, kept), channels, frames)
+    return replace(
+        snapshot,
+        ids=list(compress(snapshot.ids, kept)),
+        streams=[snapshot.streams[number] for number in used],
+        aliases=dict(compress(snapshot.aliases.items(), holds(list(snapshot.aliases.values())))),
+        tracks=_take(snapshot.tracks, kept),
+        channels=channels,
+        frames=frames,
+    )
 
 
 def merge(parts: Sequence[Snapshot]) -> Snapshot:
-    """Snapshots with no track in common, the oldest first."""
+    """Snapshots with no track in common, the oldest first. The clocks are the newest one's."""
     if len(parts) == 1:
         return parts[0]
     streams = list(dict.fromkeys(stream for part in parts for stream in part.streams))
     first_tracks = np.cumsum([0, *(len(part.ids) for part in parts)]).tolist()
-    channels = _concatenate([part.channels for part in parts])
+    tracks, channels = _concatenate([part.tracks for part in parts]), _concatenate([part.channels for part in parts])
+    tracks["seen"] = np.concatenate([part.tracks["seen"] + (parts[-1].now - part.now) for part in parts])
     channels["track"] = np.concatenate([part.channels["track"] + first for part, first in zip(parts, first_tracks)])
     channels["stream"] = np.concatenate([_moved(part.streams, streams)[part.channels["stream"]] for part in parts])
     channels["fed"] = channels["t"].argsort(kind="stable").argsort()  # each engine counted its own rows
+    ids = [track for part in parts for track in part.ids]
+    aliases = {old: track for part in parts for old, track in part.aliases.items()}
+    taken = {*ids, *aliases.values()}  # parts of different ages may disagree
     names = dict.fromkeys(name for part in parts for name in part.frames)
-    return Snapshot(
-        [track for part in parts for track in part.ids],
-        streams,
-        {source: t for part in parts for source, t in part.sources.items()},
-        _concatenate([part.tracks for part in parts]),
-        channels,
-        {name: _merged_frame(parts, name) for name in names},
+    return replace(
+        parts[-1],
+        ids=ids,
+        streams=streams,
+        aliases={old: track for old, track in aliases.items() if old not in taken},
+        tracks=tracks,
+        channels=channels,
+        frames={name: _merged_frame(parts, name) for name in names},
     )
 
 
@@ -67,7 +81,8 @@ def _merged_frame(parts: Sequence[Snapshot], name: str) -> Frame:
             evidence.append(frame.evidence | {"channel": frame.evidence["channel"] + first_channel, "model": model})
             verdicts.append(frame.verdicts)
         else:
-            verdicts.append({"t": np.full(len(part.ids), np.nan), "label": np.zeros(len(part.ids), np.int32)})
+            zeros = np.zeros(len(part.ids))
+            verdicts.append({"t": zeros + np.nan, "now": zeros, "label": zeros.astype(np.int32)})
         first_channel += len(part.channels["track"])
     return Frame(tree.table(), tree.names, models, _concatenate(verdicts), _concatenate(evidence))
 

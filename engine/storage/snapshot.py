@@ -13,7 +13,7 @@ import numpy as np
 
 from nctr.engine.block import Stream
 from nctr.engine.errors import NctrError
-from nctr.engine.limits import LOOK, MAX_CHANNELS
+from nctr.engine.limits import LOOK, MAX_CHANNELS, PROBES
 from nctr.engine.transport.wire import DECODE_ERRORS, Array
 from nctr.engine.tree import ClassTree
 
@@ -35,30 +35,56 @@ _TIME, _FLAG, _SHARE = Column("f8"), Column("?"), Column("f8", 0, 1)
 _ANY = Column("f8", -np.inf, np.inf, nan=True)
 _SLACK = 1e-6  # for rounding in a running mean
 
+_OWN_TIME, _SPAN = Column("f8", -1e15, 1e15), Column("f8", 0, 1e15)  # the first is the engine's, or a track's
+_POSITIVE = Column("f8", np.nextafter(0, 1))
+
+# `tracks.state` says what the columns of the first three tables mean. This one has a row for each source.
+CLOCKS = {
+    **dict.fromkeys(("known", "is_doubtful", "is_settled"), _FLAG),
+    **dict.fromkeys(("t", "from_t", "high", "offset_s", "off_s", "off_t", "off_key_t"), _TIME),
+    "at": _OWN_TIME,
+    "revisit_s": _SPAN,
+    "ran_s": _OWN_TIME,
+    **dict.fromkeys(("off_run", "off_key"), Column("i8")),
+    "probe_key": Column("i8", width=PROBES),
+    "probe_t": _TIME._replace(width=PROBES),
+    "probe_before_t": _ANY._replace(width=PROBES),
+    **dict.fromkeys(("probe_gap_s", "probe_revisit_s", "probe_span_s"), _SPAN._replace(width=PROBES)),
+}
 # A row for each of `Snapshot.ids`, from the track that has been quiet longest.
-TRACKS = {"t": _TIME, "range_rate_mps": _ANY}
+TRACKS = {"t": _TIME, "now": _OWN_TIME, "seen": _OWN_TIME, "range_rate_mps": _ANY}
 # A track's channels stand in the order in which they were opened.
 CHANNELS = {
     "track": Column("i4", place_in="ids"),
     "stream": Column("i4", place_in="streams"),
     "active": _FLAG,  # it has not expired
+    "shelved": _FLAG,
+    "trial": Column("i4", 0, 2),
+    "stamps": Column("i8"),
     "fed": Column("i8"),  # the higher, the later its last row came
-    "first_t": _TIME,
-    "t": _TIME,
-    "range_m": _ANY,
+    **dict.fromkeys(("first_t", "t", "from_t"), _TIME),
+    **dict.fromkeys(("at", "heard"), _OWN_TIME),
+    "gap_s": _SPAN,
+    "ran_s": _OWN_TIME,  # less its source's, so that it can go to another engine
+    "off_run": Column("i8"),
+    **dict.fromkeys(("range_m", "range_t"), _ANY),
 }
 # A row for each track. `t` is NaN until it has had a result.
-VERDICTS = {"t": Column("f8", nan=True), "label": Column("i4", place_in="classes")}
+VERDICTS = {"t": Column("f8", nan=True), "now": _OWN_TIME, "label": Column("i4", place_in="classes")}
 # A row for each channel that holds evidence. `fusion.accumulate` defines the quantities and their bounds.
 EVIDENCE = {
     "channel": Column("i4", place_in="channels"),
     "model": Column("i4", place_in="models"),
     "t": _TIME,
+    "at": _OWN_TIME,
+    "split_t": _TIME,
+    "shared": Column("f8", 0, 1 + _SLACK),
     "looks": Column("f8", 1, 1e18),
     "progress": Column("f8", 0, 1 + _SLACK),
     "reliability": _SHARE,
     "correlation": _SHARE,
-    "half_life_s": Column("f8", np.nextafter(0, 1)),
+    "half_life_s": _POSITIVE,
+    "time_to_live_s": _POSITIVE,
     "from_echoes": _FLAG,
     "support": Column("f8", -_SLACK, 7, width="classes"),
     "reserve": Column("f8", -_SLACK, 10 + _SLACK, width="classes"),
@@ -79,7 +105,10 @@ class Frame(msgspec.Struct, forbid_unknown_fields=True):
 class Snapshot(msgspec.Struct, forbid_unknown_fields=True):
     ids: list[str]
     streams: list[Stream]
-    sources: dict[str, float]  # the time of each one's latest row
+    sources: list[str]  # those whose clocks it holds
+    now: float  # the engine's time
+    aliases: dict[str, str]  # each old id, and the one that its rows go to
+    clocks: Columns
     tracks: Columns
     channels: Columns
     frames: dict[str, Frame]
@@ -102,10 +131,18 @@ class Snapshot(msgspec.Struct, forbid_unknown_fields=True):
         track, stream = self.channels["track"].astype(np.int64), self.channels["stream"]
         _require(len(set(self.ids)) == len(self.ids), "a track is listed twice")
         _require(len(set(self.streams)) == len(self.streams), "a stream is listed twice")
-        _require({one.source for one in self.streams} == self.sources.keys(), "the sources are not the streams'")
-        _require(np.isfinite(list(self.sources.values())).all(), "a source's time is not finite")
-        _require(_are_distinct(track * len(self.streams) + stream), "a track has one channel twice")
-        _require(np.bincount(track).max(initial=0) <= MAX_CHANNELS, f"a track has over {MAX_CHANNELS} channels")
+        _check_table("clocks", self.clocks, CLOCKS, sizes, len(self.sources))
+        _require(len(set(self.sources)) == len(self.sources), "a source is listed twice")
+        _require(abs(self.now) <= _OWN_TIME.high, "the engine's time is not finite")
+        _require(self.aliases.keys().isdisjoint([*self.ids, *self.aliases.values()]), "an alias is also a track")
+        shelved, on_trial = self.channels["shelved"], self.channels["trial"] > 0
+        pair = track * len(self.streams) + stream
+        _require(_are_distinct(2 * pair + shelved), "a track has one channel twice")
+        _require(np.isin(pair[on_trial], pair[shelved]).all(), "a channel is on trial, and has no twin")
+        _require(not (shelved & (on_trial | self.channels["active"])).any(), "a shelved channel is in use")
+        _require(self.channels["active"][on_trial].all(), "an expired channel is on trial")
+        most = np.bincount(2 * track + shelved).max(initial=0)
+        _require(most <= MAX_CHANNELS, f"a track has over {MAX_CHANNELS} channels")
         fed = np.bincount(track[self.channels["active"]], minlength=len(self.ids))
         _require(fed.all(), "a track has no active channel")
         for name, frame in self.frames.items():

@@ -1,101 +1,72 @@
-"""From sensors' messages to batches. Messages with one topic, source and layout are joined into one block."""
+"""From sensors' messages to batches. Messages with one topic and layout are joined into as few blocks as can be."""
 
-import math
+import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from typing import Annotated, Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import zmq
-from msgspec import Meta
 
-from nctr.engine.block import END, Batch, Block, concatenate, numbers
+from nctr.engine import mixing
+from nctr.engine.block import CONTROL, LINK, Batch, Block, concatenate, numbers
 from nctr.engine.errors import Rejected, described
 from nctr.engine.kernel import kernel
-from nctr.engine.limits import MAX_NAME
-from nctr.engine.transport import scanner, wire
+from nctr.engine.recognizers.installed import installed
+from nctr.engine.transport import messages, scanner, wire
 from nctr.engine.transport.losses import NOTE, Losses
+from nctr.engine.transport.messages import Checked, Header, Values
 from nctr.engine.transport.receiver import MAX_MESSAGES, Receiver
-from nctr.engine.transport.wire import Array
 
-_Rows = Meta(max_length=wire.MAX_MESSAGE_ROWS)
-_Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
-_NO_META = msgspec.Raw(b"\xc0")
+SKIMMED_TO = 128  # messages of one topic that are decoded one by one in a read that must catch up
 
-
-class _Header(msgspec.Struct, gc=False):
-    source: Annotated[str, Meta(max_length=MAX_NAME)]
-    seq: _Count | None = None
-    rows_sent: _Count | None = None
+_VARYING: dict[int, Callable[[memoryview], Any]] = {
+    role: msgspec.msgpack.Decoder(values).decode
+    for role, values in ((scanner.SOURCE, list[str]), (scanner.META, list[dict[str, Any]]), (scanner.LIST, list[list]))
+}
 
 
-class _Message(_Header, gc=False, kw_only=True):
-    v: int
-    track: Annotated[list[str | int], _Rows] | Array = []
-    t: Annotated[list[float], _Rows] | Array = []
-    columns: Annotated[dict[str, Array | list], Meta(max_length=wire.MAX_COLUMNS)] = {}
-    meta: msgspec.Raw = _NO_META
-    wait: bool = False
-
-
-class _LargeMessage(_Message, gc=False, kw_only=True):
-    """Lists can take seventy times their size once decoded, so these have arrays alone."""
-
-    columns: Annotated[dict[str, Array], Meta(max_length=wire.MAX_COLUMNS)] = {}  # type: ignore[assignment]
-
-
-_decode_small, _decode_large = (msgspec.msgpack.Decoder(one).decode for one in (_Message, _LargeMessage))
-
-
-def _decode(payload: memoryview) -> _Message:
-    if len(payload) <= wire.MAX_LISTS_BYTES:
-        return _decode_small(payload)
-    try:
-        return _decode_large(payload)
-    except msgspec.ValidationError as error:
-        raise Rejected("limit", f"over {wire.MAX_LISTS_BYTES} bytes, columns must be arrays: {error}") from None
-
-
-class Arrival(NamedTuple):
+class Received(NamedTuple):
     batch: Batch
     bytes: int
     waits: list[bool]  # for each block: whether its sender would rather wait than lose rows
-
-
-class _Values(NamedTuple):
-    track: Sequence[str | int]
-    t: Sequence[float] | np.ndarray
-    columns: dict[str, np.ndarray]
+    shed: Counter[tuple[str, str]]  # rows that were skimmed off, by kind and source
 
 
 class _Group:
-    """The rows so far of the messages with one topic, source, meta and layout of columns."""
+    """The messages so far with one topic and layout of columns."""
 
-    def __init__(self, kind: str, message: _Message, layout: list[tuple[str, str, tuple[int, ...]]]) -> None:
-        if len(message.meta) > wire.MAX_META_BYTES:
-            raise Rejected("limit", f"meta is larger than {wire.MAX_META_BYTES} bytes")
-        self.kind, self.source, self.waits, self.layout, self.number = kind, message.source, message.wait, layout, -1
-        self.meta = msgspec.msgpack.decode(message.meta, type=dict[str, Any] | None)
-        if _is_nested(self.meta, wire.MAX_NESTING):
-            raise Rejected("limit", f"meta is nested more than {wire.MAX_NESTING} deep")
-        self.row_bytes = [math.prod(shape) * wire.parse_dtype(dtype).itemsize for _, dtype, shape in layout]
-        if 0 in self.row_bytes:
-            raise Rejected("shape", "a column's rows are empty")
-        self.parts: list[_Values] = []
-        self.messages: list[int] = []  # the numbers of those that the parts came from
+    def __init__(self, kind: str, waits: bool) -> None:
+        self.kind, self.waits, self.parts = kind, waits, list[Values]()
+        self.messages, self.sources, self.metas = list[int](), list[str](), list[dict[str, Any]]()
 
-    def columns(self, data: Sequence[Any]) -> dict[str, np.ndarray]:
-        """From the bytes of each."""
-        layouts = zip(data, self.layout)
-        return {name: np.frombuffer(one, dtype).reshape(-1, *shape) for one, (name, dtype, shape) in layouts}
+    def add(self, values: Values, places: list[int], sources: list[str], metas: list[dict[str, Any]]) -> None:
+        self.parts.append(values)
+        self.messages += places
+        self.sources += sources
+        self.metas += metas
 
-    def block(self, notes: np.ndarray) -> Block:
-        track, t, columns = self.parts[0] if len(self.parts) == 1 else concatenate(self.parts)
-        block = Block(self.kind, self.source, track, t, columns, self.meta)
-        if len(self.parts) == 1 or self.messages == sorted(self.messages):
-            return block
-        return block.take(np.argsort(np.repeat(self.messages, notes["rows"][self.messages]), kind="stable"))
+    def blocks(self, notes: np.ndarray) -> Iterator[tuple[Block, list[int]]]:
+        """Each with the numbers of its messages."""
+        block = Block(self.kind, "", *(self.parts[0] if len(self.parts) == 1 else concatenate(self.parts)))
+        if len(self.messages) == 1:
+            block.source, block.meta = self.sources[0], self.metas[0]
+            yield block, self.messages
+            return
+        rows, sorts = notes["rows"][self.messages], mixing.sorts(installed().topic(self.kind), self.sources, self.metas)
+        if sorts is None and (len(self.parts) == 1 or self.messages == sorted(self.messages)):
+            yield mixing.mix(block, self.sources, self.metas, rows), self.messages
+            return
+        by_sort: dict[Any, list[int]] = {}
+        for place in np.argsort(self.messages).tolist():
+            by_sort.setdefault(sorts and sorts[place], []).append(place)
+        starts = np.cumsum(rows) - rows
+        for places in by_sort.values():
+            own = rows[places]
+            taken = block.take(np.repeat(starts[places] - (np.cumsum(own) - own), own) + np.arange(own.sum()))
+            sources, metas = [self.sources[one] for one in places], [self.metas[one] for one in places]
+            yield mixing.mix(taken, sources, metas, own), [self.messages[one] for one in places]
 
 
 class Decoder:
@@ -104,158 +75,163 @@ class Decoder:
     def __init__(self, socket: zmq.Socket, kinds: Iterable[str], report: Callable[[str, Rejected], None]) -> None:
         self.receiver, self.losses = Receiver(socket), Losses(MAX_MESSAGES)
         self.rejected: Counter[str] = Counter()  # messages, by reason
-        self._kinds: dict[bytes, str] = {}
+        self._checker = messages.Checker()
         self.allow(kinds)
         self._report, self._bytes = report, memoryview(self.receiver.buffer)  # type: ignore[arg-type]
         self._heads, self._notes = np.empty(MAX_MESSAGES, scanner.HEAD), np.empty(MAX_MESSAGES, NOTE)
         self._spans = np.empty((MAX_MESSAGES, scanner.MAX_SPANS), scanner.SPAN)
         self._groups: dict[tuple, _Group] = {}
-        self._filled: list[_Group] = []
         head, first = np.zeros(1, scanner.HEAD), np.zeros(1, np.intp)  # to compile what only like messages need
         scanner.gather(self.receiver.buffer, head, self._spans, first, 0)
-        _note(self._notes, head, first, 0, 0, 0)
+        scanner.varying(self.receiver.buffer, np.zeros_like(self._spans[:1]), first, 0)
+        _note(self._notes, head, first, first, 0)
 
     def allow(self, kinds: Iterable[str]) -> None:
-        self._kinds |= {wire.topic(kind): kind for kind in kinds}
+        self._checker.kinds |= {wire.topic(kind): kind for kind in kinds}
 
-    def read(self) -> Arrival:
-        """What has arrived, up to a batch's size, in its order."""
+    def read(self, skim: bool = False) -> Received:
+        """What has arrived, up to a batch's size, in its order. `skim` sheds what would take longest to decode."""
         places = self.receiver.fill()
-        heads, notes = self._heads[: len(places)], self._notes[: len(places)]
+        heads, notes, singles = self._heads[: len(places)], self._notes[: len(places)], []
         for lead in scanner.sort_out(self.receiver.buffer, places, heads, self._spans).tolist():
             if heads.item(lead)[1] == 1:
-                self._add(lead, places)
+                singles.append(lead)
             elif not self._add_alike(members := np.flatnonzero(heads["lead"] == lead), places):
-                for member in members.tolist():
-                    self._add(member, places)
-        filled, self._filled, self._groups = self._filled, [], {}
-        blocks = [self._block(group, notes) for group in filled]
+                singles += members.tolist()
+        shed: Counter[tuple[str, str]] = Counter()
+        for number in self._skimmed(singles, places, shed) if skim and len(singles) > SKIMMED_TO else singles:
+            self._add(number, places)
+        groups, self._groups = self._groups, {}
+        found = [(*one, group.waits) for group in groups.values() for one in self._blocks(group, notes)]
         self.losses.count(notes)
-        batch = Batch(blocks, np.repeat(notes["group"], notes["rows"]) if len(filled) > 1 else None)
-        waits = [group.waits for group, block in zip(filled, blocks) if len(block)]
-        if len(waits) < len(blocks):
-            batch = batch.only([len(block) > 0 for block in blocks])
-        return Arrival(batch, places.item(-1)[2] if waits else 0, waits)
+        order = None
+        if len(found) > 1:
+            found.sort(key=lambda one: one[1][0])
+            blocks = np.full(len(notes), -1)
+            for number, (_, own, _) in enumerate(found):
+                blocks[own] = number
+            order = np.repeat(blocks, notes["rows"] * (blocks >= 0))
+        batch = Batch([block for block, _, _ in found], order)
+        return Received(batch, places.item(-1)[2] if found else 0, [waits for _, _, waits in found], shed)
 
-    def _block(self, group: _Group, notes: np.ndarray) -> Block:
-        """A block with no rows, if the group's messages turn out not to make one."""
+    def _blocks(self, group: _Group, notes: np.ndarray) -> list[tuple[Block, list[int]]]:
         try:
-            return group.block(notes)
+            return list(group.blocks(notes))
         except Exception as error:
-            self._reject(group.source, error, len(group.messages))
+            self._reject(group.sources[0], error, len(group.messages))
             notes["rows"][group.messages] = 0
-            return Block(group.kind, group.source, [])
+            return []
 
-    def _reject(self, source: str, error: Exception, messages: int = 1) -> None:
+    def _reject(self, source: str, error: Exception, count: int = 1) -> None:
         """The boundary around decoding: no error, foreseen or not, costs more than its own messages."""
         if not isinstance(error, Rejected):
             foreseen = isinstance(error, wire.DECODE_ERRORS)
             error = Rejected("malformed", str(error)) if foreseen else Rejected("unexpected", described(error))
-        self.rejected[error.reason] += messages
+        self.rejected[error.reason] += count
         self._report(source, error)
+
+    def _skimmed(self, singles: list[int], places: np.ndarray, shed: Counter[tuple[str, str]]) -> list[int]:
+        """Those that are kept. Of each topic, they are the latest, taken from each of its sources in turn."""
+        kept, turns, by_kind = [], Counter[tuple[str, str]](), dict[str, list[tuple[int, int, messages.Outline]]]()
+        for number in reversed(singles):
+            topic, start, stop, _ = places.item(number)
+            kind = self._checker.kinds.get(bytes(self._bytes[topic:start]))
+            try:
+                outline = messages.outline(self._bytes[start:stop])
+            except Exception:
+                kind = None
+            if kind is None or kind in CONTROL or outline.wait:
+                kept.append(number)
+            else:
+                turns[kind, outline.source] += 1
+                by_kind.setdefault(kind, []).append((turns[kind, outline.source], -number, outline))
+        for kind, found in by_kind.items():
+            found.sort()
+            kept += [-number for _, number, _ in found[:SKIMMED_TO]]
+            for _, number, outline in found[SKIMMED_TO:]:
+                shed[kind, outline.source] += outline.rows
+                self._note(-number, outline, outline.rows)
+        return sorted(kept)
 
     def _add(self, number: int, places: np.ndarray) -> None:
         """One message. If it is rejected, it is not also counted as lost where it can be told whose it was."""
         place = places.item(number)
-        header: _Header | None
         try:
-            header, group, values = self._checked(*place)
+            checked = self._checked(*place)
         except Exception as error:
             try:
-                header, group = msgspec.msgpack.decode(self._bytes[place[1] : place[2]], type=_Header), None
+                header = messages.header(self._bytes[place[1] : place[2]])
             except Exception:
-                self._notes[number] = -1, -1, 0, -1, -1
+                self._notes[number] = -1, 0, -1, -1
                 self._reject("", error)
                 return
             self._reject(header.source, error)
-        rows = (self._join(group, [number], values), len(values.track)) if group else (-1, 0)
-        seq, rows_sent = header.seq, header.rows_sent
-        counts = -1 if seq is None else seq, -1 if rows_sent is None else rows_sent
-        self._notes[number] = self.losses.sources[header.source], *rows, *counts
+            self._note(number, header, 0)
+            return
+        if rows := len(checked.values.track):
+            self._group(checked).add(checked.values, [number], [checked.message.source], [checked.meta])
+        self._note(number, checked.message, rows)
+
+    def _note(self, number: int, header: Header, rows: int) -> None:
+        seq, rows_sent, sender = (-1 if one is None else one for one in (header.seq, header.rows_sent, header.sender))
+        self._notes[number] = self.losses.senders[header.source, sender], rows, seq, rows_sent
 
     def _add_alike(self, members: np.ndarray, places: np.ndarray) -> bool:
         """Like messages, on the strength of the first. Returns False, with nothing done, unless that is good."""
         try:
-            message, group, first = self._checked(*places.item(members[0]))
+            first = self._checked(*places.item(members[0]))
+            values, sources, metas = self._gathered(first, members)
         except Exception:
             return False
-        heads, rows = self._heads, len(first.track)
-        if group is None or len(first.columns) != heads[members[0]]["columns"]:  # a column is named twice
-            return False
-        ids, t, data = scanner.gather(self.receiver.buffer, heads, self._spans, members, rows)
-        columns, start = list[np.ndarray](), 0
-        for row_bytes in group.row_bytes:
-            column = data[start : (start := start + len(t) * row_bytes)]
-            columns.append(column.copy() if columns else column)  # a copy is aligned
-        values = _Values(ids[:-1].tobytes().decode().split("\0"), t, group.columns(columns))
-        source, number = self.losses.sources[message.source], self._join(group, members.tolist(), values)
-        _note(self._notes, heads, members, source, number, rows)
+        self._group(first).add(values, members.tolist(), sources or [first.message.source] * len(members), metas)
+        senders = self._heads["sender"][members]
+        if sources or senders.min() < senders.max():
+            keys = list(zip(sources or itertools.repeat(first.message.source), senders.tolist()))
+        else:
+            keys = [(first.message.source, senders.item(0))]
+        known = np.fromiter(map(self.losses.senders.__getitem__, keys), np.intp)
+        _note(self._notes, self._heads, members, known, len(first.values.track))
         return True
 
-    def _join(self, group: _Group, messages: list[int], values: _Values) -> int:
-        if group.number < 0:
-            group.number = len(self._filled)
-            self._filled.append(group)
-        group.parts.append(values)
-        group.messages += messages
-        return group.number
+    def _gathered(self, first: Checked, members: np.ndarray) -> tuple[Values, list[str], list[dict[str, Any]]]:
+        """Their rows, their sources unless those are all the same, and their metas."""
+        buffer, head, rows = self.receiver.buffer, self._heads[members[0]], len(first.values.track)
+        if not rows or len(first.layout) != head["columns"] or first.kind == LINK:  # the second: a name comes twice
+            raise Rejected("shape", "these are read one by one")
+        ids, t, data = scanner.gather(buffer, self._heads, self._spans, members, rows)
+        varying: dict[int, list] = {}
+        columns, start, own = dict[str, np.ndarray](), 0, iter(first.values.columns.items())
+        for place, role in enumerate(self._spans["role"][members[0], : head["spans"]].tolist()):
+            if role in _VARYING:
+                packed = scanner.varying(buffer, self._spans, members, place)
+                varying[role] = _VARYING[role](packed.data) if len(packed) else []
+            if role == scanner.DATA:
+                name, like = next(own)
+                column = data[start : (start := start + len(members) * like.nbytes)]
+                column = column.copy() if columns else column  # a copy is aligned
+                columns[name] = column.view(like.dtype).reshape(-1, *like.shape[1:])
+            elif role == scanner.LIST:
+                name, like = next(own)
+                column = numbers(name, varying[role]) if varying[role] else np.repeat([like], len(members), axis=0)
+                if column.shape[1:] != like.shape:
+                    raise Rejected("shape", "these are read one by one")
+                columns[name] = column.reshape(-1, *like.shape[1:])
+        values = Values(ids[:-1].tobytes().decode().split("\0"), t, columns)
+        return values, varying.get(scanner.SOURCE, []), varying.get(scanner.META) or [first.meta] * len(members)
 
-    def _checked(self, topic_start: int, start: int, stop: int, frames: int) -> tuple[_Message, _Group | None, _Values]:
-        """A message, the group that its rows belong to if it has any, and those rows."""
+    def _group(self, checked: Checked) -> _Group:
+        key = checked.kind, bool(checked.message.wait), *checked.layout
+        return self._groups.get(key) or self._groups.setdefault(key, _Group(checked.kind, bool(checked.message.wait)))
+
+    def _checked(self, topic_start: int, start: int, stop: int, frames: int) -> Checked:
         if frames != 2:
             raise Rejected("frames", "a message has two frames: a topic and a map")
-        topic, message = bytes(self._bytes[topic_start:start]), _decode(self._bytes[start:stop])
-        if message.v != wire.VERSION:
-            raise Rejected("version", f"wire version {message.v} is not {wire.VERSION}")
-        if topic not in self._kinds:
-            raise Rejected("topic", f"topic {topic[:40]!r} is not one of {b' '.join(self._kinds).decode()}")
-        track = _listed("track", message.track, ("i", "u")) if isinstance(message.track, Array) else message.track
-        t = _listed("t", message.t, ("i", "u", "f8")) if isinstance(message.t, Array) else message.t
-        rows = len(track)
-        if len(t) != rows:
-            if t or self._kinds[topic] != END:
-                raise Rejected("shape", f"track has {rows} entries and t has {len(t)}")
-            t = [math.nan] * rows
-
-        layout, chunks = [], []
-        for name, column in message.columns.items():
-            if not isinstance(column, Array):
-                column = Array.of(numbers(name, column))
-            if column.shape[:1] != (rows,) or len(column.shape) > wire.MAX_NESTING:
-                raise Rejected("shape", f"{name:.40} has shape {column.shape}, and the message has {rows} rows")
-            layout.append((name, column.dtype, column.shape[1:]))
-            chunks.append(column.data)
-        if not rows:
-            return message, None, _Values(track, t, {})
-        key = (topic, message.source, message.wait, bytes(message.meta), *layout)
-        group = self._groups.get(key)
-        if group is None:
-            group = self._groups[key] = _Group(self._kinds[topic], message, layout)
-        for data, row_bytes in zip(chunks, group.row_bytes):
-            if len(data) != rows * row_bytes:
-                raise Rejected("shape", f"a column has {len(data)} bytes, and its shape needs {rows * row_bytes}")
-        return message, group, _Values(track, t, group.columns(chunks))
+        return self._checker.check(bytes(self._bytes[topic_start:start]), self._bytes[start:stop])
 
 
 @kernel
-def _note(notes: np.ndarray, heads: np.ndarray, members: np.ndarray, source: int, group: int, rows: int) -> None:
-    for member in members:
+def _note(notes: np.ndarray, heads: np.ndarray, members: np.ndarray, senders: np.ndarray, rows: int) -> None:
+    """`senders` has a number for each member, or one for all."""
+    for place, member in enumerate(members):
         note, head = notes[member], heads[member]
-        note.source, note.group, note.rows, note.seq, note.rows_sent = source, group, rows, head.seq, head.rows_sent
-
-
-def _is_nested(value: Any, depth: int) -> bool:
-    """Whether it has containers deeper than `depth`."""
-    if not isinstance(value, dict | list | tuple):
-        return False
-    inner = [*value, *value.values()] if isinstance(value, dict) else value
-    return depth == 0 or any(_is_nested(one, depth - 1) for one in inner if not isinstance(one, str | float))
-
-
-def _listed(name: str, column: Array, dtypes: tuple[str, ...]) -> list:
-    array = column.numpy()
-    if not array.dtype.str[1:].startswith(dtypes):
-        raise Rejected("dtype", f"{name} cannot be {column.dtype}: t is float64, and track is text or integers")
-    if array.ndim != 1 or len(array) > wire.MAX_MESSAGE_ROWS:
-        raise Rejected("shape", f"{name} has shape {array.shape}; expected up to {wire.MAX_MESSAGE_ROWS} values")
-    return array.tolist()
+        note.sender, note.rows, note.seq, note.rows_sent = senders[place % len(senders)], rows, head.seq, head.rows_sent

@@ -1,23 +1,28 @@
 """Find the messages that are laid out alike, so that only the first of each sort is decoded and checked.
 
-Two messages are alike if they are the same byte for byte, topic included, but for the values of `seq`,
-`rows_sent`, `track`, `t` and each column's `data`. Those values are read here, in their usual MessagePack
-spellings. A message that has any other spelling is like no other, and `decoder` decodes it by itself.
+Two messages are alike if they are the same byte for byte, topic included, but for the values of `seq`, `rows_sent`,
+`sender`, `source`, `track`, `t`, a small `meta`, and each column's `data` or plain list. Those values are found here,
+in their usual MessagePack spellings. A message that has any other spelling is like no other, and is decoded by itself.
 """
 
 import numpy as np
 
 from nctr.engine.kernel import inlined, kernel, record
+from nctr.engine.limits import MAX_NAME
+from nctr.engine.transport.wire import MAX_NESTING
 
-MAX_SPANS = 24  # of a message: its four values and its columns
+MAX_SPANS = 28  # of a message: its seven values and its columns
+SMALL_META_BYTES, SMALL_LIST_BYTES = 2**12, 2**16
 MAX_SORTS = 64  # that a message is compared with
 
 # `lead` is the first message that this one is like, or itself; a lead's `members` counts itself.
-# `seq` and `rows_sent` are -1 where absent. `spans` is how many values were found, and -1 if it is like no other.
-HEAD = record(lead="i4", members="i4", spans="i4", columns="i4", seq="i8", rows_sent="i8")
+# `seq`, `rows_sent` and `sender` are -1 where absent.
+# `spans` is how many values were found, and -1 if it is like no other.
+HEAD = record(lead="i4", members="i4", spans="i4", columns="i4", seq="i8", rows_sent="i8", sender="i8")
 SPAN = record(role="i8", start="i8", stop="i8")
-SEQ, ROWS_SENT, TRACK, TIME, DATA, _COLUMNS = range(6)
-_KEYS = np.array([b"seq", b"rows_sent", b"track", b"t", b"data", b"columns"], "S10").view(np.uint8).reshape(6, 10)
+SEQ, ROWS_SENT, SENDER, TRACK, TIME, SOURCE, META, DATA, _COLUMNS, LIST = range(10)
+_NAMES = "seq", "rows_sent", "sender", "track", "t", "source", "meta", "data", "columns"
+_KEYS = np.array(_NAMES, "S10").view(np.uint8).reshape(len(_NAMES), 10)
 
 _WHOLE, _FLOAT, _TEXT, _BYTES, _ARRAY, _MAP, _OTHER, _BAD = range(8)
 
@@ -56,15 +61,32 @@ def _item(buffer: np.ndarray, at: int, stop: int) -> tuple[int, int, int]:
 
 
 @inlined
-def _skip(buffer: np.ndarray, at: int, stop: int) -> int:
-    """Where the value at `at` ends; beyond `stop` if it does not."""
-    pending = 1
+def _whole(buffer: np.ndarray, at: int, stop: int) -> tuple[int, int, int]:
+    """As `_item`, with a double that is a whole number taken as one."""
+    sort, number, at = _item(buffer, at, stop)
+    if sort == _FLOAT:
+        value = np.int64(number).view(np.float64)
+        if 0 <= value < 2.0**53 and value == np.floor(value):
+            return _WHOLE, int(value), at
+    return sort, number, at
+
+
+@inlined
+def _measure(buffer: np.ndarray, at: int, stop: int) -> tuple[int, int]:
+    """Where the value at `at` ends, which is beyond `stop` if it does not; and how many containers it has."""
+    pending, containers = 1, 0
     while pending:
         sort, number, at = _item(buffer, at, stop)
         if sort == _BAD:
-            return stop + 1
+            return stop + 1, containers
         pending += (number if sort == _ARRAY else 2 * number if sort == _MAP else 0) - 1
-    return at
+        containers += sort in (_ARRAY, _MAP)
+    return at, containers
+
+
+@inlined
+def _skip(buffer: np.ndarray, at: int, stop: int) -> int:
+    return _measure(buffer, at, stop)[0]
 
 
 @inlined
@@ -87,10 +109,10 @@ def _key(buffer: np.ndarray, at: int, stop: int) -> tuple[int, int]:
 def _entries(buffer: np.ndarray, at: int, stop: int, count: int, role: int) -> int:
     """Where `count` track ids or times end; beyond `stop` unless all are spelled as `gather` reads them."""
     for _ in range(count):
-        sort, number, at = _item(buffer, at, stop)
+        sort, number, at = _whole(buffer, at, stop) if role == TRACK else _item(buffer, at, stop)
         usual = sort == _WHOLE or (sort == _FLOAT and role == TIME) or (sort == _TEXT and role == TRACK)
         for byte in range(at - number, at if sort == _TEXT else at - number):
-            usual &= 0 < buffer[np.uint64(byte)] < 128
+            usual &= buffer[np.uint64(byte)] > 0
         if not usual:
             return stop + 1
     return at
@@ -110,7 +132,14 @@ def _scan_columns(buffer: np.ndarray, at: int, stop: int, head: np.recarray, spa
         return stop + 1
     head.columns = columns
     for _ in range(columns):
-        sort, keys, at = _item(buffer, _key(buffer, at, stop)[1], stop)
+        start = _key(buffer, at, stop)[1]
+        sort, keys, at = _item(buffer, start, stop)
+        if sort == _ARRAY:
+            at = _skip(buffer, start, stop)
+            if at - start > SMALL_LIST_BYTES:
+                return stop + 1
+            _mark(head, spans, LIST, start, at)
+            continue
         if sort != _MAP or keys != 3:
             return stop + 1
         found = False
@@ -144,16 +173,25 @@ def _scan(buffer: np.ndarray, at: int, stop: int, head: np.recarray, spans: np.n
             return False
         elif role == _COLUMNS:
             at = _scan_columns(buffer, at, stop, head, spans)
+        elif role in (SOURCE, META):
+            sort, number, _ = _item(buffer, at, stop)
+            after, containers = _measure(buffer, at, stop)
+            is_small = sort == _MAP and after - at <= SMALL_META_BYTES and containers <= MAX_NESTING
+            if is_small if role == META else sort == _TEXT and number <= MAX_NAME:
+                _mark(head, spans, role, at, after)
+            at = after
         else:
-            sort, number, after = _item(buffer, at, stop)
+            sort, number, after = _whole(buffer, at, stop)
             if sort != (_WHOLE if role < TRACK else _ARRAY):
                 return False
             if role >= TRACK:
                 at, after = after, _entries(buffer, after, stop, number, role)
             elif role == SEQ:
                 head.seq = number
-            else:
+            elif role == ROWS_SENT:
                 head.rows_sent = number
+            else:
+                head.sender = number
             _mark(head, spans, role, at, after)
             at = after
         if at > stop:
@@ -192,6 +230,7 @@ def sort_out(buffer: np.ndarray, places: np.ndarray, heads: np.ndarray, spans: n
     for number in range(len(places)):
         head, place = heads[number], places[number]
         head.lead, head.members, head.spans, head.columns, head.seq, head.rows_sent = number, 0, 0, 0, -1, -1
+        head.sender = -1
         if place.frames != 2 or not _scan(buffer, place.start, place.stop, head, spans[number]):
             head.spans = -1
         else:
@@ -237,7 +276,7 @@ def gather(
             if role == DATA:
                 data_bytes = _copy(buffer, at, stop, data, data_bytes)
             while role in (TRACK, TIME) and at < stop:
-                sort, number, at = _item(buffer, at, stop)
+                sort, number, at = _whole(buffer, at, stop) if role == TRACK else _item(buffer, at, stop)
                 if role == TIME:
                     if sort == _FLOAT:
                         bits[row] = number
@@ -257,3 +296,21 @@ def gather(
                 ids[id_bytes] = 0
                 id_bytes += 1
     return ids[:id_bytes], t, data
+
+
+@kernel
+def varying(buffer: np.ndarray, spans: np.ndarray, members: np.ndarray, place: int) -> np.ndarray:
+    """Like messages' values at one place in their spans as a MessagePack array, or no bytes if all are the same."""
+    first, size, differs = spans[members[0], place], 5, False
+    for member in members:
+        span = spans[member, place]
+        size += span.stop - span.start
+        differs = differs or not _same(buffer, first.start, first.stop, span.start, span.stop)
+    found = np.empty(size * differs, np.uint8)
+    if differs:
+        found[0], size = 0xDD, 5
+        for byte in range(4):
+            found[4 - byte] = len(members) >> 8 * byte & 255
+        for member in members:
+            size = _copy(buffer, spans[member, place].start, spans[member, place].stop, found, size)
+    return found

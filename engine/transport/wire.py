@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Annotated, Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from nctr.engine.block import Block
 from nctr.engine.errors import Rejected
+from nctr.engine.limits import MAX_NAME
 from nctr.engine.results import Results
 
 VERSION = 1
@@ -21,12 +23,14 @@ MAX_MESSAGE_BYTES = 64 * 2**20
 MAX_LISTS_BYTES = 8 * 2**20  # of a message that has a plain list for a column
 MAX_MESSAGE_ROWS = 65_536
 MAX_META_BYTES = 2**18
+MAX_RESULTS_BYTES = 2**17  # about the most in one message of results. ZeroMQ bounds its queues in messages alone.
 MAX_COLUMNS = 64
 MAX_NESTING = 8  # of meta, and the axes of a column
 
 # msgspec raises the second on deep nesting, even inside a key that it ignores.
 DECODE_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 
+_ROW_BYTES = 80  # of a result, without its id and probabilities
 _DTYPES = re.compile(r"[<>|=]?(f[248]|c8|c16|[iu][1248]|b1)")
 
 
@@ -62,7 +66,7 @@ def topic(kind: str) -> bytes:
 
 def block_fields(block: Block) -> dict[str, Any]:
     """A block as the keys of a message."""
-    columns = {name: Array.of(column) for name, column in block.columns.items()}
+    columns = {name: c.tolist() if c.dtype == object else Array.of(c) for name, c in block.columns.items()}
     return {
         "source": block.source,
         "track": block.track,
@@ -79,6 +83,20 @@ def _plain(value: Any) -> Any:
 
 
 encode = msgspec.msgpack.Encoder(enc_hook=_plain).encode
+
+
+def rows_a_message(classes: Sequence[str], longest_id: int) -> int:
+    return max(1, MAX_RESULTS_BYTES // (8 * len(classes) + longest_id + _ROW_BYTES))
+
+
+def result_messages(results: Results) -> Iterator[bytes]:
+    """Each is encoded as by `encode_results`."""
+    if len(results) <= rows_a_message(results.classes, MAX_NAME):
+        yield encode_results(results)
+        return
+    most = rows_a_message(results.classes, max(map(len, results.track)))
+    for start in range(0, len(results), most):
+        yield encode_results(results.take(slice(start, start + most)))
 
 
 def encode_results(results: Results) -> bytes:

@@ -16,11 +16,12 @@ _NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
 
 
 class ZmqLink:
-    def __init__(self, service: LocalService) -> None:
+    def __init__(self, service: LocalService, listens: bool = True) -> None:
         self._context = zmq.Context()
         self._in, self._out = sockets.new_socket(self._context, zmq.SUB), sockets.new_socket(self._context, zmq.XPUB)
         self._in.subscribe(b"")
-        self._in.connect(service.output)
+        if listens:
+            self._in.connect(service.output)
         self._out.sndhwm = 0
         self._out.connect(service.input)
         self._out.poll(60_000)

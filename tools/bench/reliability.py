@@ -1,4 +1,4 @@
-"""The service under overload, malformed input, kill -9 and a long soak; and shards against one process."""
+"""The service under overload, floods, malformed input, kill -9 and a long soak; and shards against one process."""
 
 import importlib.util
 import json
@@ -16,6 +16,9 @@ from typing import Any
 import numpy as np
 import psutil
 
+from nctr.adapters.files.options import ReadOptions
+from nctr.adapters.replay import Replay
+from nctr.adapters.sending import send
 from nctr.adapters.sensor import Sensor
 from nctr.adapters.subscriber import Subscriber
 from nctr.engine.block import END, Batch, Block
@@ -23,10 +26,14 @@ from nctr.engine.core import Engine
 from nctr.engine.errors import NctrError
 from nctr.engine.transport import wire
 from nctr.models_onnx import FOLDER, shipped_bundles
+from nctr.tools.bench import floods
 from nctr.tools.bench.links import ZmqLink
 from nctr.tools.bench.load import TOPIC, Load, some_profiles
+from nctr.tools.bench.memory import memory
 from nctr.tools.bench.report import Figures
 from nctr.tools.local import PATIENCE_S, LocalCluster, LocalService, saved_tracks, wait_for
+from nctr.tools.simulators.scene import SITE
+from nctr.tools.simulators.stamps import linked_scene
 
 MODEL = ("--model", FOLDER / "hrrp")
 ROWS = "nctr_observations_total"
@@ -35,8 +42,12 @@ ROWS = "nctr_observations_total"
 def run(folder: Path, scale: float) -> Iterator[Figures]:
     x = some_profiles()
     yield overload(x, 60 * scale)
+    yield floods.cost(x, max(0.05, scale))
+    yield floods.overloads(x, max(0.2, 20 * scale))
+    yield memory(max(0.5, 60 * scale), scale)
     yield malformed(x, round(100_000 * scale))
     yield placements(x)
+    yield agreement()
     yield soak(x, scale)
 
 
@@ -57,7 +68,7 @@ def _named(title: str, figures: dict[str, Any]) -> Figures:
 
 def overload(x: np.ndarray, seconds: float) -> Figures:
     """Each row's time is when it was due to be sent, so a result's age includes every queue on its way."""
-    size, ages, memory, sending = 256, list[np.ndarray](), list[float](), threading.Event()
+    size, ages, sizes_mb, sending = 256, list[np.ndarray](), list[float](), threading.Event()
     with LocalService(*MODEL) as service:
         with Load(service, x) as load:
             capacity = load.saturate(round(5000 * seconds), size).wall
@@ -75,8 +86,8 @@ def overload(x: np.ndarray, seconds: float) -> Figures:
                 if (early_s := due - time.monotonic()) > 0.001:
                     time.sleep(early_s)
                 sensor.send("hrrp", tracks, due, x=x[:size])
-                if due - start > len(memory) * seconds / 6:
-                    memory.append(service.memory_mb())
+                if due - start > len(sizes_mb) * seconds / 6:
+                    sizes_mb.append(service.memory_mb())
             took_s = time.monotonic() - start
             sending.clear()
             listener.join()
@@ -90,7 +101,7 @@ def overload(x: np.ndarray, seconds: float) -> Figures:
     figures["not accounted for"] = sensor.rows_sent - round(sum(counts.values()))
     p50, p99 = np.quantile(1000 * np.concatenate(ages), [0.5, 0.99]).round()
     shown = {"age of results, p50 and p99, ms": f"{p50:g}, {p99:g}"}
-    shown["memory at each sixth, MB"] = ", ".join(f"{one:.0f}" for one in memory[1:])
+    shown["memory at each sixth, MB"] = ", ".join(f"{one:.0f}" for one in sizes_mb[1:])
     return _named(f"Three times its capacity for {seconds:g} s", figures | shown)
 
 
@@ -100,14 +111,25 @@ def _stream(x: np.ndarray, messages: int) -> list[Block]:
     return [*blocks, Block(END, "radar", tracks)]
 
 
-def _tracks_that_differ(subscriber: Subscriber, blocks: list[Block]) -> int:
-    expected, found = list(Engine(MODEL[1]).process(Batch(blocks))), list[dict[str, Any]]()
-    while len(found) < len(expected) and (results := subscriber.receive(PATIENCE_S)):
+def _received(subscriber: Subscriber, rows: int) -> list[dict[str, Any]]:
+    found: list[dict[str, Any]] = []
+    while len(found) < rows and (results := subscriber.receive(PATIENCE_S)):
         found += results
-    return sum(
-        [row for row in found if row["track"] == track] != [row for row in expected if row["track"] == track]
-        for track in {row["track"] for row in expected + found}
-    )
+    return found
+
+
+def _differing(found: list[dict[str, Any]], expected: list[dict[str, Any]]) -> int:
+    """The number of tracks whose rows are not the same."""
+
+    def of(track: str, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return [row | {"channels": None} for row in rows if row["track"] == track]
+
+    return sum(of(track, found) != of(track, expected) for track in {row["track"] for row in expected + found})
+
+
+def _tracks_that_differ(subscriber: Subscriber, blocks: list[Block]) -> int:
+    expected = list(Engine(MODEL[1]).process(Batch(blocks)))
+    return _differing(_received(subscriber, len(expected)), expected)
 
 
 def malformed(x: np.ndarray, count: int) -> Figures:
@@ -172,10 +194,35 @@ def placements(x: np.ndarray) -> Figures:
     return Figures("Against an engine in this process", headings, rows)
 
 
+def agreement() -> Figures:
+    """Each way of running a scene with links, skewed clocks and jitter, against `Engine.process`."""
+    batch, engine, rows = linked_scene(0), Engine(config={"site": SITE}), []
+    expected = list(engine.process(batch))
+    for shards in (1, 2):
+        with tempfile.TemporaryDirectory() as folder:
+            with (
+                LocalService(
+                    "--site", "{},{}".format(*SITE), "--shards", shards, "--record", f"{folder}/live.mcap"
+                ) as service,
+                Subscriber(service.output) as subscriber,
+                Sensor("", service.input, wait=True) as sensor,
+            ):
+                send([batch], sensor, speed=0, end=False)
+                found = {"live": _received(subscriber, len(expected))}
+            files, models = sorted(Path(folder).glob("*.mcap")), list(map(str, shipped_bundles()))
+            for name, given in (("replay", None), ("replay with --model", models)):
+                found[name] = [row for _, results in Replay(files, ReadOptions(), models=given) for row in results]
+        rows += [
+            [f"{name}, {shards} shard{'s' * (shards > 1)}", len(one), _differing(one, expected)]
+            for name, one in found.items()
+        ]
+    return Figures("A scene with links, skew and jitter", ["way", "results", "tracks that differ"], rows)
+
+
 def soak(x: np.ndarray, scale: float) -> Figures:
     """Tracks of five profiles each. Half are ended and half expire. Every reload brings changed bundles."""
     steps, step_s, reloads, size = max(10, round(12_000 * scale)), 0.1, max(1, round(50 * scale)), 84
-    memory = []
+    sizes_mb = []
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         bundles = [Path(shutil.copytree(one, folder / one.name)) for one in shipped_bundles()]
@@ -189,7 +236,7 @@ def soak(x: np.ndarray, scale: float) -> Figures:
             sensor.send("hrrp", tracks * 5, step * step_s + np.arange(5).repeat(size) / 100, x=x[: 5 * size])
             sensor.end(tracks[::2])
             resident = psutil.Process(service.process.pid).memory_info()
-            memory.append((resident.rss - getattr(resident, "shared", 0)) / 2**20)  # libraries' pages come and go
+            sizes_mb.append((resident.rss - getattr(resident, "shared", 0)) / 2**20)  # libraries' pages come and go
             if step % (steps // reloads) == 0:
                 for manifest in (bundle / "model.json" for bundle in bundles):
                     fields = json.loads(manifest.read_text())
@@ -197,7 +244,7 @@ def soak(x: np.ndarray, scale: float) -> Figures:
                 service.process.send_signal(signal.SIGHUP)
         wait_for(lambda: service.metric(ROWS) >= sensor.rows_sent and service.metric("nctr_reloads_total"))
         done, shed = service.metric("nctr_reloads_total", outcome="done"), service.metric(ROWS, outcome="shed")
-    warm, last = (float(np.median(part)) for part in np.array_split(memory, 10)[1::8])
+    warm, last = (float(np.median(part)) for part in np.array_split(sizes_mb, 10)[1::8])
     figures = {"tracks": steps * size, "reloads": round(done), "rows shed": round(shed)}
     shown = {"own memory, second and last tenth, MB": f"{warm:.0f}, {last:.0f}", "growth": f"{last / warm - 1:+.1%}"}
     return _named(f"A soak of {steps * step_s / 60:.3g} minutes", figures | shown)

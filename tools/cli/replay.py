@@ -64,9 +64,9 @@ def command(
 
 
 def _reported(replay: "Replay", read: ReadOptions, history: "History | None") -> Iterator["Results"]:
-    for batch, results in replay:
+    for _, results in replay:
         if history:
-            history.add(batch, results, replay.engine.tree.names)
+            history.add(results, replay.engine.tree.names)
         for notice in results.notices:
             read.warn(notice)
         yield results

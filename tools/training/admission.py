@@ -9,12 +9,13 @@ import numpy as np
 from nctr.adapters.files.datasets import DataSet, data_set_batch
 from nctr.engine import screening
 from nctr.engine.block import Batch, Block
-from nctr.engine.config import TracksConfig
+from nctr.engine.config import Config, TracksConfig
 from nctr.engine.counts import Counts
 from nctr.engine.errors import NctrError
-from nctr.engine.recognizers import IDENTITY, Accepted
+from nctr.engine.recognizers import IDENTITY, Accepted, Recognizer
+from nctr.engine.recognizers.boundary import TIMES
 from nctr.engine.registry import Match
-from nctr.engine.tracks.admission import PROCESSED
+from nctr.engine.tracks.state import PROCESSED
 from nctr.engine.tracks.table import TrackTable
 
 _DEFAULTS = TracksConfig()
@@ -38,19 +39,25 @@ def admitted(
     warn: Callable[[str], None],
     *,
     by_label: bool = False,
+    times: str = Recognizer.times,
+    needs: tuple[str, ...] = (),
     tracks: TracksConfig = _DEFAULTS,
 ) -> list[Channels]:
-    """The rows are admitted in order of time, as in a replay. With `by_label`, an id is a track for each label."""
+    """The rows are admitted in order of time, as in a replay. With `by_label`, an id is a track for each label.
+
+    `times` and `needs` are the recognizer's. What it needs is added to the columns.
+    """
     batch = data_set_batch(data)
     sequence, ids = batch.sequence(), np.array(data.block.track)
     if by_label and data.label is not None:
         ids = np.strings.add(np.strings.add(ids, "\t"), np.unique(data.label, return_inverse=True)[1].astype(str))
     numbers = np.split(sequence.argsort(), np.cumsum([len(block) for block in batch.blocks])[:-1])
     accepted = list(map(accept, batch.blocks))
-    blocks = [block.with_rows(ids[rows].tolist(), block.t, {}) for block, rows in zip(batch.blocks, numbers)]
+    blocks = [block.with_rows(ids[rows].tolist(), block.t, block.columns) for block, rows in zip(batch.blocks, numbers)]
     matches, counts = {id(block): {IDENTITY: Match(one)} for block, one in zip(blocks, accepted)}, Counts()
     in_time = sequence[data.block.t.argsort(kind="stable")]
-    found = screening.admit(Batch(blocks), in_time, TrackTable(tracks), lambda one: matches[id(one)], counts, ())
+    table = TrackTable(Config(tracks=tracks))
+    found = screening.admit(Batch(blocks), in_time, table, lambda one: matches[id(one)], counts, ())
     _report(counts, warn)
 
     streams = []
@@ -58,8 +65,10 @@ def admitted(
         own, rows = found.rows[part.span], numbers[part.number]
         kept = np.flatnonzero(own["outcome"] == PROCESSED)
         kept = kept[np.lexsort((own["t"][kept], ids[rows[kept]]))]
-        fresh = np.diff(own["began"][kept], prepend=0) != 0
-        streams.append(Channels(accepted[part.number].block.take(kept), rows[kept], fresh))
+        fresh, block = np.diff(own["home_began"][kept], prepend=0) != 0, accepted[part.number].block.take(kept)
+        block.t = own[TIMES[times]][kept]
+        block.columns |= {name: own[name][kept] for name in needs}
+        streams.append(Channels(block, rows[kept], fresh))
     if not streams:
         raise NctrError(_NO_ROW)
     return streams
@@ -81,7 +90,5 @@ def _report(counts: Counts, warn: Callable[[str], None]) -> None:
     causes: Counter[str] = Counter()
     for one in counts.news()[0]:
         causes[one.message] += one.rows
-    for (_, outcome), rows in counts.observations.items():
-        causes["they repeat another row's time"] += rows * (outcome in ("late", "duplicate"))
     for cause, rows in (+causes).items():
         warn(f"{rows:,} rows are left out: {cause}")

@@ -9,13 +9,12 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 
-from nctr.engine.block import Stream
 from nctr.engine.bundle import Calibration
 from nctr.engine.config import Config
 from nctr.engine.fusion.accumulate import DISCOUNT
 from nctr.engine.fusion.store import Fusion
 from nctr.engine.masses import MassFunction, Scores
-from nctr.engine.tracks import admission
+from nctr.engine.tracks import clocks, state
 from nctr.engine.tracks.table import TrackTable
 from nctr.engine.tree import UNKNOWN, ClassTree
 
@@ -157,19 +156,19 @@ class _Tracks:
 
     def __init__(self, tree: ClassTree, held_out: HeldOut, order: np.ndarray) -> None:
         config = Config()
-        table = TrackTable(config.tracks)
-        self._scores, self._rows = held_out.scores, np.zeros(len(order), admission.ROW)
+        table = TrackTable(config)
+        self._scores, self._rows = held_out.scores, np.zeros(len(order), state.ROW)
         self._rows["t"], self._rows["has_evidence"], self._rows["answered"] = held_out.t, True, True
-        table.address(self._rows, held_out.track, Stream("", ""))
+        self._rows["track"], self._rows["key"] = table.track_numbers(held_out.track), clocks.keys("", held_out.track)
+        self._rows["source"], self._rows["content"] = table.source_numbers([""]), np.arange(len(order))
         if held_out.channel is not None:
             self._rows["stream"] = held_out.channel
         self._events = table.admit(self._rows, order)
         self._fusion = Fusion(config, tree, table)
-        self._half_life_s = config.fusion.half_life_s
         self._right = tree.leaves_under(held_out.label)
 
     def log_loss(self, masses: MassFunction, calibration: Calibration) -> float:
-        discount = (calibration.reliability, calibration.correlation, self._half_life_s, 0, False)
+        discount = (calibration.reliability, calibration.correlation, 0, False)
         results = self._fusion.apply(self._events, self._rows, np.array([discount], DISCOUNT), masses(self._scores))
         assert results.origin is not None
         observed = ~results.final

@@ -14,7 +14,7 @@ from nctr.adapters.files.csv.times import LATEST_S
 from nctr.adapters.files.datasets import DataSet, row_period_s
 from nctr.adapters.files.options import ReadOptions
 from nctr.engine.block import Block
-from nctr.engine.config import TracksConfig
+from nctr.engine.config import TIME_TO_LIVE_S
 from nctr.engine.errors import NctrError, Rejected, suggest
 from nctr.engine.recognizers.installed import EVIDENCE, installed
 
@@ -169,7 +169,7 @@ class ArrayFile:
             numbers = np.unique(as_text(track), return_inverse=True)[1]
             order = np.argsort(numbers, kind="stable")
             gaps_s = np.diff(order)[np.diff(numbers[order]) == 0] * self._period_s
-            if gaps_s.max(initial=0) > TracksConfig().time_to_live_s / 6:
+            if gaps_s.max(initial=0) > TIME_TO_LIVE_S / 6:
                 own = np.argsort(order) - np.searchsorted(numbers[order], numbers)
                 self._per_row["t"] = own * self._period_s
 

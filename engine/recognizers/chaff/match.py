@@ -23,14 +23,15 @@ MATCH = (
     "spread", "roughness", "correlation", "unevenness", "speed", "climb", "velocity_error", "wind_known", "wind_error",
 )  # fmt: skip
 MIN_SAMPLES = 5
+CLOSEST = 0.8  # of a step, between two samples that are kept
 MIN_RATIO, MIN_IN_SPREAD = 0.8, 3.3  # a worse match is not worth weighing
 MIDWAY_PENALTY = 2.0  # on a release after the track began, since there are many such times to choose from
 MAX_DRIFT_MPS = 60.0
 POSITION_SLACK_M = 150.0
 LEAST_RCS_M2 = 1e-12
 
-_SAMPLE = record(t="f8", x="f4", y="f4", z="f4", rcs_m2="f4")
-_HISTORY = record(samples="i8", began_t="f8")  # began_t: when the object was first seen to drift
+_SAMPLE = record(t="f8", x="f4", y="f4", z="f4", rcs_m2="f4", row="i8")
+_HISTORY = record(samples="i8", rows="i8", began_t="f8")  # began_t: when the object was first seen to drift
 
 
 class Matcher:
@@ -50,7 +51,9 @@ class Matcher:
     def inherit(self, older: "Matcher") -> None:
         self._histories, self._samples = older._histories, older._samples
 
-    def push(self, fixes: np.ndarray, channel: np.ndarray, fresh: np.ndarray) -> tuple[np.ndarray, ...]:
+    def push(
+        self, fixes: np.ndarray, channel: np.ndarray, fresh: np.ndarray, period_s: np.ndarray | None = None
+    ) -> tuple[np.ndarray, ...]:
         """Returns the rows with a match worth weighing, those matches (rows, MATCH), and for every row the recent
         mean RCS: 0 where the object is not drifting, and NaN where the row adds nothing."""
         self._histories = grown(self._histories, channel.max(initial=0) + 1)
@@ -58,7 +61,7 @@ class Matcher:
         matches, level_m2 = np.zeros((len(fixes), len(MATCH)), np.float32), np.full(len(fixes), np.nan)
         _push(
             self._histories, self._samples, self._curves, self._winds_mps, self.span_s / AGES,
-            fixes, channel, fresh, matches, level_m2,
+            fixes, channel, fresh, np.full(len(fixes), np.nan) if period_s is None else period_s, matches, level_m2,
         )  # fmt: skip
         rows = np.flatnonzero(matches[:, MATCH.index("samples")])
         return rows, matches[rows], level_m2
@@ -67,23 +70,31 @@ class Matcher:
 @kernel
 def _push(
     histories: np.ndarray, samples: np.ndarray, curves: np.ndarray, winds_mps: np.ndarray, step_s: float,
-    fixes: np.ndarray, channel: np.ndarray, fresh: np.ndarray, matches: np.ndarray, level_m2: np.ndarray,
+    fixes: np.ndarray, channel: np.ndarray, fresh: np.ndarray, period_s: np.ndarray,
+    matches: np.ndarray, level_m2: np.ndarray,
 ) -> None:  # fmt: skip
     lags, sums, residuals = np.empty(AGES, np.int64), np.empty_like(curves), np.empty(AGES)
     for row in range(len(fixes)):
         fix, history = fixes[row], histories[channel[row]]
         too_fast = fix.speed_mps > MAX_DRIFT_MPS or abs(fix.climb_mps) > MAX_DRIFT_MPS
+        history.rows = 0 if fresh[row] else history.rows + 1
         if fresh[row] or too_fast:
             history.samples, level_m2[row] = 0, 0.0
         if too_fast or np.isnan(fix.rcs_m2):
             continue
         kept = samples[channel[row]]
-        if history.samples and fix.t - kept[history.samples - 1].t < 0.8 * step_s:
+        is_young = (
+            period_s[row] >= 0 and history.rows < AGES
+        )  # its rows are all kept, since they may be far enough apart
+        if period_s[row] >= 0 and history.rows * period_s[row] < AGES * step_s:
+            _retime(history, kept, fix.t, period_s[row])
+        if history.samples and not is_young and fix.t - kept[history.samples - 1].t < CLOSEST * step_s:
+            _insert(history, kept, fix, step_s)
             continue
         drifting = _add(history, kept, fix, step_s)
         recent = kept[: history.samples]
         level_m2[row] = _mean_rcs(recent) if drifting else 0.0
-        if len(recent) < MIN_SAMPLES:
+        if len(recent) < MIN_SAMPLES or period_s[row] == 0:
             continue
         for number in range(len(recent)):
             lags[number] = round((fix.t - recent[number].t) / step_s)
@@ -125,12 +136,38 @@ def _add(history: np.recarray, kept: np.ndarray, fix: np.recarray, step_s: float
     if first:
         for number in range(history.samples):
             kept[number] = kept[number + first]
-    new = kept[history.samples]
-    new.t, new.x, new.y, new.z, new.rcs_m2 = fix.t, fix.x, fix.y, fix.z, max(fix.rcs_m2, LEAST_RCS_M2)
-    history.samples += 1
+    _keep(history, kept[history.samples], fix)
     if began:
         history.began_t = kept[0].t
     return not began
+
+
+@inlined
+def _insert(history: np.recarray, kept: np.ndarray, fix: np.recarray, step_s: float) -> None:
+    """A sample that is late takes its place among the others, if that is free."""
+    place = history.samples
+    while place and kept[place - 1].t > fix.t:
+        place -= 1
+    if 0 < place < history.samples < AGES and min(fix.t - kept[place - 1].t, kept[place].t - fix.t) >= CLOSEST * step_s:
+        for number in range(history.samples, place, -1):
+            kept[number] = kept[number - 1]
+        _keep(history, kept[place], fix)
+
+
+@inlined
+def _keep(history: np.recarray, new: np.recarray, fix: np.recarray) -> None:
+    new.t, new.x, new.y, new.z, new.rcs_m2 = fix.t, fix.x, fix.y, fix.z, max(fix.rcs_m2, LEAST_RCS_M2)
+    new.row = history.rows
+    history.samples += 1
+
+
+@inlined
+def _retime(history: np.recarray, kept: np.ndarray, t: float, period_s: float) -> None:
+    """A bloom begins with its track, before rough stamps have shown their period. So its first times are revised."""
+    for number in range(history.samples):
+        kept[number].t = t - (history.rows - kept[number].row) * period_s
+    if history.samples:
+        history.began_t = kept[0].t
 
 
 @inlined

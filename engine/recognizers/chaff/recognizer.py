@@ -25,6 +25,7 @@ FADED = 0.1  # an echo that falls to this share of a cloud's is no longer that c
 NEW_LOOKS = 10  # so many rows of evidence in a run count as new, which outweighs the ignorance before them
 # Even odds of midcourse: above any balloon; or above any aeroplane's ceiling, and faster than one too.
 SPACE_M, CEILING_M, FASTEST_MPS = 55e3, 30e3, 1200.0
+LEAST_STEP_S = 0.01  # for a speed to be derived: rows that share a stamp are not infinitely fast
 
 _HELD = record(
     run="i8", spoke_t="f8", chaff="f8", level_m2="f8",  # a run is of rows that gave evidence
@@ -40,6 +41,9 @@ class ChaffRecognizer(Recognizer):
     kind = kinematics.KIND
     from_echoes = True
     changes_arrays = False
+    mixing = True
+    times = "evened"
+    needs = ("period_s",)
     stage = staticmethod(kinematics.stage)
 
     def __init__(self, bundle: Bundle, config: Config) -> None:
@@ -49,9 +53,9 @@ class ChaffRecognizer(Recognizer):
     def accept(self, block: Block) -> Accepted:
         return Accepted(block)
 
-    def observe(self, block: Block, channel: np.ndarray, fresh: np.ndarray) -> Observed:
+    def observe(self, block: Block, channel: np.ndarray, fresh: np.ndarray, period_s: np.ndarray) -> Observed:
         fixes, odds = kinematics.fixes(block), np.full(len(block), NEVER)
-        rows, matches, level_m2 = self._matcher.push(fixes, channel, fresh)
+        rows, matches, level_m2 = self._matcher.push(fixes, channel, fresh, period_s)
         if len(rows):
             odds[rows] = self._model(judged(matches))[:, 0]
         self._held = grown(self._held, channel.max(initial=0) + 1)
@@ -87,7 +91,7 @@ def _midcourse_odds(last: np.recarray, fix: np.recarray) -> float:
     """Two rows in turn must agree, so that one wild height is not enough."""
     speed_mps = np.hypot(fix.speed_mps, fix.climb_mps)
     if np.isnan(speed_mps):
-        speed_mps = distance_m(fix, last) / (fix.t - last.t) if last.begun else 0.0
+        speed_mps = distance_m(fix, last) / max(abs(fix.t - last.t), LEAST_STEP_S) if last.begun else 0.0
     fast_and_high = min((fix.alt_m - CEILING_M) / 2e3, (speed_mps - FASTEST_MPS) / 150)
     odds = min(max((fix.alt_m - SPACE_M) / 3e3, fast_and_high), SURE)
     agreed = min(odds, last.midcourse) if last.begun else NEVER

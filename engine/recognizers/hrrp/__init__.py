@@ -10,6 +10,7 @@ TOPIC = Topic(
     meta=("cell_m", "scale"),
     words=("scale",),
     ignored_meta=("f0_hz", "bandwidth_hz"),
+    row_meta=("cell_m",),
     row_axes=1,
 )
 DECLARATION = Declaration(

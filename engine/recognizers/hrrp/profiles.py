@@ -26,11 +26,19 @@ def amplitude(x: np.ndarray, scale: str) -> Floats:
     return np.ascontiguousarray(np.abs(x), dtype=np.float32)
 
 
-def prepare(amplitudes: Floats, cells: int, stretch: float = 1.0) -> Prepared:
+def prepare(amplitudes: Floats, cells: int, stretch: float | np.ndarray = 1.0) -> Prepared:
     """Resample to cells `stretch` times as wide, centre the target in `cells` of them, and normalise."""
     rows = len(amplitudes)
-    if stretch != 1.0:
-        resampled = np.empty((rows, max(1, round(amplitudes.shape[1] / stretch))), np.float32)
+    if isinstance(stretch, np.ndarray):  # rows that come to the same number of cells are resampled alike
+        prepared = Prepared(*(np.empty((rows, width), np.float32) for width in (cells, LAGS, 2)))
+        widths = np.rint(amplitudes.shape[1] / stretch)
+        for width in np.unique(widths):
+            alike = np.flatnonzero(widths == width)
+            for whole, part in zip(prepared, prepare(amplitudes[alike], cells, float(stretch[alike[0]]))):
+                whole[alike] = part
+        return prepared
+    if (width := max(1, round(amplitudes.shape[1] / stretch))) != amplitudes.shape[1]:
+        resampled = np.empty((rows, width), np.float32)
         _resample(amplitudes, resampled)
         amplitudes = resampled
     prepared = Prepared(*(np.empty((rows, width), np.float32) for width in (cells, LAGS, 2)))

@@ -12,7 +12,7 @@ from nctr.engine.config import Config
 from nctr.engine.errors import Rejected
 from nctr.engine.masses import Scores
 from nctr.engine.model import Model
-from nctr.engine.recognizers import Accepted, Observed, Recognizer, declared, not_finite
+from nctr.engine.recognizers import Accepted, Observed, Recognizer, accept_alike, declared, not_finite
 from nctr.engine.recognizers.hrrp import TOPIC
 from nctr.engine.recognizers.hrrp.profiles import Prepared, amplitude, prepare
 
@@ -59,6 +59,8 @@ class HrrpRecognizer(Recognizer):
     kind = TOPIC.name
     from_echoes = True
     changes_arrays = False
+    mixing = True
+    times = "stamped"
 
     def __init__(self, bundle: Bundle, config: Config) -> None:
         self._name = bundle.name
@@ -82,6 +84,7 @@ class HrrpRecognizer(Recognizer):
 
 def accept(block: Block, accepts: Accepts, preprocessing: Preprocessing, name: str) -> Accepted:
     """The rows with their scale and their `stretch` to the model's cell size settled in meta."""
+    cells_m = accept_alike(block, "cell_m", lambda one: accept(one, accepts, preprocessing, name))
     meta, x = block.read_meta(HrrpMeta), block.samples()
     cells, own = x.shape[1], preprocessing.normalise == "centred"
     stretch = accepts.cell_m / meta.cell_m if accepts.cell_m and meta.cell_m else None
@@ -105,6 +108,8 @@ def accept(block: Block, accepts: Accepts, preprocessing: Preprocessing, name: s
         columns["x"] = np.maximum(x, x.max(axis=1, keepdims=True) - 300)
     if "aspect_deg" in block.columns:
         columns["aspect_deg"] = block.scalars("aspect_deg")
+    if cells_m is not None and accepts.cell_m:
+        columns["stretch"] = accepts.cell_m / cells_m
     block = block.with_rows(block.track, block.t, columns, {"scale": scale, "stretch": stretch or 1})
     if len(columns) == 1 and columns["x"].view(np.uint32).max(initial=0) < _INFINITY_BITS:
         block.meta["is_amplitude"] = scale == "linear"  # one pass has shown no value to be negative or not finite
@@ -129,7 +134,8 @@ def model_inputs(
     """What the model is fed for accepted rows."""
     x = block.columns["x"]
     as_it_is = block.meta.get("is_amplitude") and x.flags.carray and x.dtype == np.float32
-    prepared = prepare(x if as_it_is else amplitude(x, block.meta["scale"]), accepts.cells, block.meta["stretch"])
+    stretch = block.columns.get("stretch", block.meta["stretch"])
+    prepared = prepare(x if as_it_is else amplitude(x, block.meta["scale"]), accepts.cells, stretch)
     x = prepared.x if preprocessing.normalise == "centred" else _normalised(x, preprocessing.normalise)
     if preprocessing.shape:
         x = x.reshape(len(x), *preprocessing.shape)

@@ -1,7 +1,8 @@
 """The twelve features of Ding and Song's intention recognizer, over a sliding window of each track.
 
 Rows may come at any rate. A row becomes a frame once `frame_s` has nearly passed since the last one did, and
-the RCS and emitters of the rows in between are averaged into it. A track's first row only starts it off.
+the RCS and emitters of the rows in between are averaged into it. A row that is late is one of those. A track's first
+row only starts it off.
 """
 
 import numpy as np

@@ -34,6 +34,8 @@ class IntentRecognizer(Recognizer):
     frame = INTENT
     from_echoes = False
     changes_arrays = False
+    mixing = True
+    times = "stamped"  # a position belongs to its stamp
     needs = ("identity",)
     stage = staticmethod(kinematics.stage)
 

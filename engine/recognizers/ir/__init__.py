@@ -7,6 +7,7 @@ _TOOLS = "nctr.tools.recognizers.ir"
 TOPIC = Topic(
     "ir",
     meta=("band_um", "rate_hz"),
+    row_meta=("rate_hz",),
     is_series=lambda row_shape: not row_shape,  # a run may stand alone, and one sample cannot
     rate_counts_samples=lambda meta: True,
 )

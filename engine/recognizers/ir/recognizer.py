@@ -13,7 +13,7 @@ from nctr.engine.config import Config
 from nctr.engine.errors import NctrError, Rejected
 from nctr.engine.masses import Scores
 from nctr.engine.model import Model
-from nctr.engine.recognizers import Accepted, Observed, Recognizer, declared
+from nctr.engine.recognizers import Accepted, Observed, Recognizer, accept_alike, declared
 from nctr.engine.recognizers.ir import TOPIC
 from nctr.engine.recognizers.ir.features import NAMES, describe
 from nctr.engine.recognizers.ir.patterns import PATTERNS, pattern_features
@@ -70,6 +70,9 @@ class IrRecognizer(Recognizer):
     kind = TOPIC.name
     from_echoes = False
     changes_arrays = False
+    mixing = True
+    times = "evened"
+    needs = ("period_s",)
 
     def __init__(self, bundle: Bundle, config: Config) -> None:
         self._name, self._classes = bundle.name, len(bundle.manifest.classes)
@@ -83,9 +86,9 @@ class IrRecognizer(Recognizer):
     def accept(self, block: Block) -> Accepted:
         return accept(block, self._accepts, self._windows.grid, self._name)
 
-    def observe(self, block: Block, channel: np.ndarray, fresh: np.ndarray) -> Observed:
+    def observe(self, block: Block, channel: np.ndarray, fresh: np.ndarray, period_s: np.ndarray) -> Observed:
         """A run that completes several windows gives the mean of their logits."""
-        parts = list(self._score(block, channel, fresh))
+        parts = list(self._score(block, channel, fresh, period_s))
         if not parts:
             return Observed(
                 scores(np.zeros((0, self._classes), np.float32), np.zeros((0, FINGERPRINT))), np.zeros(0, int)
@@ -96,8 +99,11 @@ class IrRecognizer(Recognizer):
             logits, features = np.add.reduceat(logits, first) / count[:, None].astype(np.float32), features[first]
         return Observed(scores(logits, features), rows)
 
-    def _score(self, block: Block, channel: np.ndarray, fresh: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-        for windows, rows in self._windows.add(block.columns["x"], block.t, block.meta["rate_hz"], channel, fresh):
+    def _score(
+        self, block: Block, channel: np.ndarray, fresh: np.ndarray, period_s: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, ...]]:
+        rate_hz = block.columns.get("rate_hz", block.meta["rate_hz"])
+        for windows, rows in self._windows.add(block.columns["x"], block.t, rate_hz, channel, fresh, period_s):
             features = self._features(windows, block.meta["band_um"])
             yield rows, self._model({"x": features}), features[:, :FINGERPRINT].copy()
 
@@ -129,6 +135,7 @@ def runs(block: Block) -> np.ndarray:
 
 def accept(block: Block, accepts: Accepts, grid: Grid, name: str) -> Accepted:
     """The rows as runs, with the band that the features are to use in meta."""
+    rates_hz = accept_alike(block, "rate_hz", lambda one: accept(one, accepts, grid, name))
     meta, x = block.read_meta(IrMeta), runs(block)
     if grid.rate_hz and meta.rate_hz and meta.rate_hz * MAX_BRIDGE < grid.rate_hz:
         least_hz = grid.rate_hz / MAX_BRIDGE
@@ -136,7 +143,8 @@ def accept(block: Block, accepts: Accepts, grid: Grid, name: str) -> Accepted:
     if grid.rate_hz and meta.rate_hz and x.shape[1] / meta.rate_hz > (longest_s := MAX_RUN / grid.rate_hz):
         raise Rejected("limit", f"a run lasts longer than {longest_s:g} s")
     settled = {"band_um": _band(meta.band_um, accepts.bands_um, name), "rate_hz": meta.rate_hz}
-    return screened(block.with_rows(block.track, block.t, {"x": x}, settled), x, meta)
+    columns = {"x": x} if rates_hz is None else {"x": x, "rate_hz": rates_hz}
+    return screened(block.with_rows(block.track, block.t, columns, settled), x, meta)
 
 
 def screened(block: Block, x: np.ndarray, meta: IrMeta) -> Accepted:

@@ -8,6 +8,7 @@ TOPIC = Topic(
     "pulses",
     meta=("waveform", "f0_hz", "bandwidth_hz", "prf_hz", "sample_rate_hz", "pulse_s", "sweep"),
     words=("waveform",),
+    row_meta=(),
     row_axes=1,
     is_series=lambda row_shape: True,
     rate="prf_hz",

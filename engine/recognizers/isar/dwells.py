@@ -23,6 +23,7 @@ class Due(NamedTuple):
     row: int
     dwell: Callable[[], Dwell]  # joins the bursts, on whichever thread images them
     whole: bool  # otherwise an early look at a channel's first dwell
+    bytes: int
 
 
 @dataclass(slots=True)
@@ -66,7 +67,7 @@ class DwellBuffers:
             self.bytes += row_bytes
             if len(buffer.rows) == buffer.due_at:
                 whole = buffer.due_at == self.bursts
-                yield Due(number, partial(_joined, radar, buffer.rows[:]), whole)
+                yield Due(number, partial(_joined, radar, buffer.rows[:]), whole, buffer.bytes)
                 buffer.due_at = min(2 * buffer.due_at, self.bursts)
                 if whole:
                     self.bytes -= buffer.bytes

@@ -41,7 +41,8 @@ class IsarRecognizer(Recognizer):
     kind = TOPIC.name
     from_echoes = True
     changes_arrays = False
-    slow = True
+    slow = mixing = True
+    times = "raw"  # a dwell's times are judged once it is whole
     needs = ("range_rate_mps",)
 
     def __init__(self, bundle: Bundle, config: Config) -> None:
@@ -59,7 +60,7 @@ class IsarRecognizer(Recognizer):
         if x.ndim == 3:
             return Observed(scores(self._model, x, block.columns["depth_m"]))
         due = self._buffers.add(block.meta["radar"], x, block.t, block.columns["range_start_m"], channel, fresh)
-        return [Job(one.row, partial(self._recognise, one, float(range_rate_mps[one.row]))) for one in due]
+        return [Job(one.row, partial(self._recognise, one, float(range_rate_mps[one.row])), one.bytes) for one in due]
 
     def end(self, channel: np.ndarray) -> None:
         self._buffers.drop(channel)

@@ -7,6 +7,7 @@ TOPIC = Topic(
     main=("lat_deg", "east_m"),
     meta=("frequency_hz",),
     meta_or_columns=("wind_mps", "wind_from_deg"),
+    row_meta=("frequency_hz", "wind_mps", "wind_from_deg"),
     is_fields=True,
     is_series=lambda row_shape: True,
 )

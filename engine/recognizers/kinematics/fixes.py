@@ -54,7 +54,6 @@ def accept(block: Block, site: Site | None) -> Accepted:
     position = [_checked(block, name, limits, faults) for name, limits in (GEODETIC if geodetic else LOCAL).items()]
     table = np.full((len(block), len(_FIELDS)), np.nan)
     fix = table.view(FIX)[:, 0]
-    fix["t"] = block.t
     for name, limits in OPTIONAL.items():
         if name in block.columns or (name in WIND and block.meta.get(name) is not None):
             fix[name] = _checked(block, name, limits, faults)
@@ -81,7 +80,9 @@ def accept(block: Block, site: Site | None) -> Accepted:
 
 def fixes(block: Block) -> np.ndarray:
     """Accepted rows as records of `FIX`."""
-    return np.ascontiguousarray(block.columns["fix"]).view(FIX)[:, 0]
+    found = block.columns["fix"].copy().view(FIX)[:, 0]
+    found["t"] = block.t
+    return found
 
 
 def _checked(
@@ -90,6 +91,8 @@ def _checked(
     """A field as float64. Rows outside its limits are added to `faults`, and hold 0."""
     if name in block.columns:
         values = block.scalars(name)
+    elif (varying := block.meta_by_row(name)) is not None:
+        values = varying.copy()
     elif isinstance(block.meta[name], int | float):
         values = np.full(len(block), float(block.meta[name]))
     else:

@@ -6,7 +6,7 @@ import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -18,27 +18,29 @@ import zmq
 from msgspec.msgpack import decode, encode
 from msgspec.structs import replace
 
-from nctr.engine.block import Batch
+from nctr.engine.block import CONTROL, Batch
 from nctr.engine.config import Config
 from nctr.engine.errors import NctrError
-from nctr.engine.service.backlog import Backlog, Waiting
+from nctr.engine.service.backlog import Waiting
 from nctr.engine.service.logs import Log
 from nctr.engine.service.metrics import METRICS, Tally, added
 from nctr.engine.service.queues import Queues
 from nctr.engine.service.shards import cluster
-from nctr.engine.service.shards.worker import Hello, Orders, Report, launch
-from nctr.engine.storage.recording import encode_batch
-from nctr.engine.tracks.sharding import shard_of, split
+from nctr.engine.service.shards.router import Router, Step
+from nctr.engine.service.shards.worker import Hello, Orders, Report, decode_rows, encode_rows, launch
+from nctr.engine.transport.wire import DECODE_ERRORS
 
 IN_FLIGHT = 3  # batches to one shard; the rest wait here, where they can be shed
+SLOW_S = 1.0  # live rows do not wait for a shard that has had a batch for this long
+OUTBOX_BYTES = 2**24  # of ends and links that wait for such a shard, or for one that is away
+GUESTS_S = 10.0  # between two questions about them
 GONE_S = 15.0  # a shard that has been silent for this long is no longer waited for
 RELAUNCH_S = 1.0  # the least time between two starts of one shard
 MAX_HELLO_BYTES = 2**16
 
 
-@dataclass
+@dataclass(eq=False)
 class _Shard:
-    backlog: Backlog
     task: Any = None  # a future that is done when the process has ended
     launched: float = -math.inf
     identity: bytes | None = None
@@ -48,7 +50,22 @@ class _Shard:
     greeted: bool = False
     stopped: bool = False
     sent: deque[tuple[Waiting, float]] = field(default_factory=deque)
-    asked: deque[Callable[[Any], None]] = field(default_factory=deque)  # what takes each answer
+    asked: deque[Future[Any]] = field(default_factory=deque)
+    outbox: list[tuple[Waiting, int]] = field(default_factory=list)  # with their stamps
+
+    def is_slow(self, now: float) -> bool:
+        return not self.identity or (len(self.sent) >= IN_FLIGHT and now - self.sent[0][1] > SLOW_S)
+
+
+@dataclass
+class _Sending:
+    """A batch that is on its way to the shards. There is one of live rows at a time, and one of backpressured ones."""
+
+    waiting: Waiting
+    steps: Iterator[Step]
+    stamp_ns: int = 0  # of its latest step
+    departing: set[int] = field(default_factory=set)
+    since: float = 0.0
 
 
 def _in_thread(place: int, orders: bytes) -> Future[int]:
@@ -78,8 +95,11 @@ class Shards:
                 log.warning("no state folder", detail="a shard that moves to another machine starts afresh")
         path = str(record.absolute()) if record else None
         self._orders = Orders(config.located(Path.cwd()), endpoint, secrets.token_hex(16), 0, count, path)
-        self.queues = Queues(config, count, log)
-        self._shards = [_Shard(backlog) for backlog in self.queues.backlogs]
+        self.queues, self.count, self._router = Queues(config, log), count, Router(count, config.id_prefixes())
+        self._shards, self._backlog = [_Shard() for _ in range(count)], self.queues.backlog
+        self._sending: dict[bool, _Sending] = {}  # by whether it is backpressured
+        self._models = encode(None)  # the bundles that were last loaded
+        self._stamp_ns, self._guests_due = 0, 0.0
         self._by_identity: dict[bytes, _Shard] = {}
         self._retired = added()  # the counts of shards that have died
         self._wait_until_ready(is_stopping)
@@ -108,10 +128,6 @@ class Shards:
     def quiet_s(self) -> float:
         return time.monotonic() - min(shard.heard for shard in self._shards)
 
-    def put(self, batch: Batch, arrived: float, size: int, backpressured: bool) -> None:
-        for shard, part in zip(self._shards, split(batch, len(self._shards))):
-            shard.backlog.put(part, arrived, 1 + size // len(self._shards), backpressured)
-
     def work(self) -> bool:
         for _ in range(16 * len(self._shards)):
             try:
@@ -120,11 +136,60 @@ class Shards:
                 break
         now = time.monotonic()
         for shard in self._shards:
-            is_busy = bool(shard.report and shard.report.is_busy)
-            while shard.identity and len(shard.sent) < IN_FLIGHT and (waiting := shard.backlog.pop(now, is_busy)):
-                self._tell(shard, b"rows", encode_batch(waiting.batch))
-                shard.sent.append((waiting, now))
+            while shard.outbox and shard.report and not shard.is_slow(now):
+                self._send(shard, *shard.outbox.pop(0), now)
+        for sending in list(self._sending.values()):
+            self._go_on(sending, now)
+        while waiting := self._next(now):
+            self._sending[waiting.backpressured] = sending = _Sending(waiting, self._router.steps(waiting.batch))
+            self._go_on(sending, now)
         return False  # what is left waits for a shard's word, which wakes the loop
+
+    def _all_are_there(self) -> bool:
+        return all(shard.identity and shard.report for shard in self._shards)
+
+    def _next(self, now: float) -> Waiting | None:
+        if not self._backlog or any(len(one.sent) >= IN_FLIGHT and not one.is_slow(now) for one in self._shards):
+            return None
+        are_ready = all(one.report and not (one.report.is_busy or one.is_slow(now)) for one in self._shards)
+        return self._backlog.pop(now, False not in self._sending, are_ready and True not in self._sending)
+
+    def _go_on(self, sending: _Sending, now: float) -> None:
+        backpressured = sending.waiting.backpressured
+        while not sending.departing or (not backpressured and now - sending.since > SLOW_S):
+            if (step := next(sending.steps, None)) is None:
+                del self._sending[backpressured]
+                return
+            sending.stamp_ns, sending.since = self._deal(step.parts, sending.waiting, now), now
+            sending.departing = {number for number in step.departing if self._shards[number].identity}
+
+    def _pass_on(self, shard: _Shard, departed: Batch) -> None:
+        now, backpressured = time.monotonic(), False
+        for sending in self._sending.values():
+            if sending.stamp_ns == departed.stamp_ns:
+                sending.departing.discard(self._shards.index(shard))
+                backpressured = sending.waiting.backpressured
+        self._deal(self._router.arrivals(departed.blocks), Waiting(departed, now, 0, backpressured), now)
+
+    def _deal(self, parts: list[Batch], whole: Waiting, now: float) -> int:
+        """Returns the stamp that they are given. It leaves room for what the shards apply in between."""
+        self._stamp_ns = max(time.time_ns(), self._stamp_ns + 2)
+        for shard, part in zip(self._shards, parts):
+            if shard.report and (whole.backpressured or not (shard.is_slow(now) or shard.outbox)):
+                self._send(shard, whole._replace(batch=part), self._stamp_ns, now)
+                continue
+            has_room = sum(waiting.bytes for waiting, _ in shard.outbox) < OUTBOX_BYTES
+            is_kept = [has_room and block.kind in CONTROL for block in part.blocks]
+            self._backlog.lose(part.only([not one for one in is_kept]))
+            if len(kept := part.only(is_kept)):
+                size = 4096 + sum(block.nbytes for block in kept.blocks)
+                shard.outbox.append((whole._replace(batch=kept, bytes=size), self._stamp_ns))
+        return self._stamp_ns
+
+    def _send(self, shard: _Shard, waiting: Waiting, stamp_ns: int, now: float) -> None:
+        if waiting.batch.blocks:
+            self._tell(shard, b"rows", encode_rows(waiting.batch, stamp_ns, waiting.backpressured))
+            shard.sent.append((waiting, now))
 
     def tick(self, now: float) -> None:
         for number, shard in enumerate(self._shards):
@@ -135,33 +200,30 @@ class Shards:
             elif now - shard.heard > GONE_S:  # without pings it ends, if it ever wakes
                 self._forget(shard)
         self._tell_all(b"ping")
+        is_idle = not self._sending and all(shard.report and not shard.report.is_busy for shard in self._shards)
+        if self._router.guests and now >= self._guests_due and is_idle and not any(one.sent for one in self._shards):
+            self._guests_due = now + GUESTS_S
+            self._router.ask_for_guests()
+            self._tell_all(b"guests")
 
     def reload(self) -> None:
         self._tell_all(b"reload")
 
-    def ask(self, track: str | None) -> Future[list[Any]]:
-        shards = self._shards if track is None else [self._shards[shard_of([track], len(self._shards))[0]]]
-        answers: list[Any] = []
-        future: Future[list[Any]] = Future()
-
-        def take(answer: Any) -> None:
-            answers.append(answer)
-            if len(answers) == len(shards):
-                future.set_result([one for one in answers if one is not None])
-
-        for shard in shards:
-            if shard.identity:
-                self._tell(shard, b"ask", encode(track))
-                shard.asked.append(take)
-            else:
-                take(None)
-        return future
+    def ask(self, question: str | int, engine: int = 0) -> Future[Any]:
+        shard = self._shards[self._router.homes([question])[0] if isinstance(question, str) else engine]
+        answer: Future[Any] = Future()
+        if shard.identity:
+            self._tell(shard, b"ask", encode(question))
+            shard.asked.append(answer)
+        else:
+            answer.set_result(None)
+        return answer
 
     def tally(self) -> Tally:
         return added(self._retired, *(shard.report.tally for shard in self._shards if shard.report))
 
     def finish(self) -> None:
-        self._await(lambda shard: bool(shard.backlog or shard.sent))
+        self._await(lambda shard: bool(shard.sent or self._sending or (self._backlog and self._all_are_there())))
         self._tell_all(b"stop")
         self._await(lambda shard: True)
         deadline = time.monotonic() + GONE_S  # for recordings to be closed
@@ -181,8 +243,10 @@ class Shards:
             self.work()
 
     def _hear(self, identity: bytes, verb: bytes, body: bytes = b"") -> None:
-        if verb == b"hello" and len(body) < MAX_HELLO_BYTES:
-            self._greet(identity, body)
+        if verb == b"hello" and len(body) < MAX_HELLO_BYTES and (hello := self._trusted(body)):
+            self._greet(identity, hello)
+        elif verb == b"knock" and len(body) < MAX_HELLO_BYTES and self._trusted(body):
+            self._link.send_multipart([identity, b"models", self._models])
         if (shard := self._by_identity.get(identity)) is None:
             return
         shard.heard = time.monotonic()
@@ -191,22 +255,30 @@ class Shards:
         elif verb == b"done" and shard.report:
             latest = decode(body, type=Report)
             shard.report.tally, shard.report.is_busy = shard.report.tally | latest.tally, latest.is_busy
+            self._backlog.costs.byte_s |= {(kind, size): byte_s for kind, size, byte_s in latest.costs}
             self.queues.done(*shard.sent.popleft(), shard.heard)
+        elif verb == b"departed":
+            self._pass_on(shard, decode_rows(body)[0])
+        elif verb == b"guests":
+            self._router.hear_of_guests(self._shards.index(shard), decode(body))
+        elif verb == b"models":
+            self._models = body
         elif verb == b"answer":
-            shard.asked.popleft()(decode(body))
+            shard.asked.popleft().set_result(decode(body))
         elif verb == b"tally":
             shard.report = decode(body, type=Report)
         elif verb == b"stopped":
             self._forget(shard)
             shard.stopped = True
 
-    def _greet(self, identity: bytes, body: bytes) -> None:
+    def _trusted(self, body: bytes) -> Hello | None:
         try:
             hello = decode(body, type=Hello)
-        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-            return
-        if not secrets.compare_digest(hello.token.encode(), self._orders.token.encode()):
-            return
+        except DECODE_ERRORS:
+            return None
+        return hello if secrets.compare_digest(hello.token.encode(), self._orders.token.encode()) else None
+
+    def _greet(self, identity: bytes, hello: Hello) -> None:
         shard = self._shards[hello.shard]
         self._forget(shard)
         shard.failure = hello.failure
@@ -226,9 +298,11 @@ class Shards:
             self._retired = added(self._retired, counts)
         shard.identity = shard.report = None
         while shard.sent:
-            shard.backlog.lose(shard.sent.popleft()[0].batch)
+            self._backlog.lose(shard.sent.popleft()[0].batch)
         while shard.asked:
-            shard.asked.popleft()(None)
+            shard.asked.popleft().set_result(None)
+        for sending in self._sending.values():
+            sending.departing.discard(self._shards.index(shard))
 
     def _tell_all(self, verb: bytes) -> None:
         for shard in self._shards:

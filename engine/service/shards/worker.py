@@ -1,9 +1,10 @@
 """A shard: a process with one engine, which connects to the service and does what that sends it.
 
-A message is a verb and a body. The service says rows, ask, reload, ping and stop. A shard says hello,
-results, done, answer, tally and stopped.
+A message is a verb and a body. The service says models, rows, ask, guests, reload, ping and stop. A shard says
+knock, hello, models, results, done, departed, answer, guests, tally and stopped.
 """
 
+import dataclasses
 import os
 import signal
 import subprocess
@@ -18,13 +19,15 @@ import msgspec
 import zmq
 from msgspec.msgpack import decode, encode
 
+from nctr.engine.block import Batch
 from nctr.engine.config import Config
 from nctr.engine.errors import NctrError
 from nctr.engine.service.logs import json_logger
 from nctr.engine.service.metrics import tally
 from nctr.engine.service.processor import Processor
 from nctr.engine.service.waiting import Waiter
-from nctr.engine.storage.recording import decode_batch
+from nctr.engine.storage.batches import decode_batch, encode_batch
+from nctr.engine.storage.recording import StoredBundle
 from nctr.engine.tracks.sharding import Share
 from nctr.engine.transport import sockets
 
@@ -52,6 +55,22 @@ class Report(msgspec.Struct):
     versions: list[str]
     tally: dict[tuple[str, ...], float]
     is_busy: bool
+    costs: list[tuple[str, int, float]] = []  # `Costs.byte_s`
+
+
+class Rows(msgspec.Struct, array_like=True):
+    stamp_ns: int
+    can_wait: bool
+    batch: msgspec.Raw
+
+
+def encode_rows(batch: Batch, stamp_ns: int, can_wait: bool) -> bytes:
+    return encode(Rows(stamp_ns, can_wait, msgspec.Raw(encode_batch(batch))))
+
+
+def decode_rows(body: bytes) -> tuple[Batch, bool]:
+    rows = decode(body, type=Rows)
+    return dataclasses.replace(decode_batch(bytes(rows.batch)), stamp_ns=rows.stamp_ns), rows.can_wait
 
 
 def launch(orders: bytes) -> int:
@@ -87,17 +106,30 @@ def _serve(stack: ExitStack, orders: Orders, link: zmq.Socket) -> None:
     waiter.watch(link)
     record = Path(orders.record).with_suffix(f".shard{orders.shard + 1}.mcap") if orders.record else None
     share = Share(orders.shard, orders.shards)
+    say(b"knock", encode(Hello(orders.token, orders.shard)))
+    if not link.poll(round(1000 * ORPHANED_S)):
+        return
+    # One that takes another's place runs what the service is running, whatever the disk holds by now.
+    running = decode(link.recv_multipart()[1], type=list[StoredBundle] | None)
+    bundles = None if running is None else [one.bundle() for one in running]
     try:
-        processor = Processor(stack, orders.config, record, share, log, partial(say, b"results"), waiter.wake)
+        processor = Processor(stack, orders.config, record, share, log, partial(say, b"results"), waiter.wake, bundles)
     except (NctrError, OSError) as error:
         say(b"hello", encode(Hello(orders.token, orders.shard, str(error))))
         return
     say(b"hello", encode(Hello(orders.token, orders.shard)))
-    heard, next_tick = time.monotonic(), 0.0
+    say(b"guests", encode(processor.guests()))
+    processor.on_departure = lambda batch, arrivals: say(
+        b"departed", encode_rows(Batch(arrivals), batch.stamp_ns, False)
+    )
+    heard, next_tick, told = time.monotonic(), 0.0, None
     while time.monotonic() - heard < ORPHANED_S or link.poll(0):
         if (now := time.monotonic()) >= next_tick:
             next_tick = now + TICK_S
             processor.tick(now)
+            if told is not processor.engine.models:
+                told = processor.engine.models
+                say(b"models", encode([StoredBundle.of(model.bundle) for model in told]))
             report()
         waiter.wait(round(1000 * TICK_S))
         processor.turn()
@@ -107,9 +139,12 @@ def _serve(stack: ExitStack, orders: Orders, link: zmq.Socket) -> None:
             continue
         heard = time.monotonic()
         if verb == b"rows":
-            processor.process(decode_batch(body))
+            processor.process(*decode_rows(body))
             rows = tally("observations", processor.engine.counts.observations)  # so that a kill loses no count
-            say(b"done", encode(Report([], [], rows, processor.is_busy)))
+            costs = [(*sort, byte_s) for sort, byte_s in processor.costs.byte_s.items()]
+            say(b"done", encode(Report([], [], rows, processor.is_busy, costs)))
+        elif verb == b"guests":
+            say(b"guests", encode(processor.guests()))
         elif verb == b"ask":
             say(b"answer", encode(processor.answer(decode(body))))
         elif verb == b"reload":

@@ -85,7 +85,8 @@ def test_a_sources_reliability_discounts_it_however_often_it_speaks():
 def test_a_quiet_source_fades_by_its_half_life():
     for settings, age_s in (({}, 10), ({"sources": {"iff": {"half_life_s": 25}}}, 25)):
         engine = engine_for(**settings)
-        assert last(engine, report("1", 0, a=0.99), report("1", age_s, "other", d=0.0))["belief"] == pytest.approx(0.9)
+        given = report("1", 0, a=0.99), report("1", 500, "other", d=0.0), report("1", 500 + age_s, "other", d=0.0)
+        assert last(engine, *given)["belief"] == pytest.approx(0.9)
         assert [one["age_s"] for one in engine.explain("1")["channels"]] == [age_s, 0]
 
 
@@ -166,7 +167,7 @@ def test_five_hundred_classes():
 def test_explain_gives_each_channel_and_a_final_row_the_same(simulated):
     engine = Engine([HRRP], explain_finals=True)
     engine.process(profiles(simulated.block.columns["x"][:20]))
-    engine.process(report(1, 3.9, midcourse=0.5))
+    engine.process(reports([1.9, 3.9], midcourse=0.5))
     state = engine.explain(1)
     radar, iff = state["channels"]
     assert (radar["source"], radar["kind"], radar["age_s"], radar["model"][:5]) == ("radar", "hrrp", 2, "hrrp@")

@@ -150,7 +150,7 @@ def test_a_model_that_fails_on_its_own_example_is_refused(bundles):
 
 
 def test_a_recognizer_is_told_once_of_each_channel_that_ends(bundles):
-    engine = Engine(bundles["faulty"], {"tracks": {"max_tracks": 3}})
+    engine = Engine(bundles["faulty"], {"tracks": {"max_tracks": 3, "time_to_live_s": 60}})
     ended = sys.modules["faulty"].ENDED
     engine.process(Batch([rows([0] * 3, ["ends", "crowded out", "expires"]), Block("end", "tracker", "ends")]))
     assert ended == [["ends"]]

@@ -15,7 +15,9 @@ from nctr.tools.local import LocalService, wait_for
 
 class Watched:
     serving = ready = healthy = True
-    tracks = list
+
+    def tracks(self):
+        return iter([])
 
     def tally(self):
         raise KeyError("no such count")
@@ -56,6 +58,6 @@ def test_a_question_that_fails_on_the_loop_does_not_end_it(monkeypatch, tmp_path
     monkeypatch.setattr(Engine, "labels", Mock(side_effect=KeyError))
     with pytest.raises(KeyError):
         service.tally()
-    assert service.tracks() == []
+    assert len(list(service.tracks())) == 1
     service.stop()
     running.join()

@@ -10,7 +10,7 @@ from isar_support import ISAR
 from nctr import Block, Engine, Sensor, Subscriber
 from nctr.engine.block import Batch
 from nctr.tools.recognizers.isar.simulate.pulses import paper_radar_tracks
-from support import by_track, finals, receive_until, report
+from support import by_track, finals, receive_until, report, toml
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def test_a_late_image_takes_no_track_back_in_time(dwell):
 
 
 @pytest.mark.parametrize("shards", [1, 2])
-def test_a_patient_sender_loses_no_image_however_its_tracks_end(serve, dwell, shards):
+def test_a_patient_sender_loses_no_image_however_its_tracks_end(serve, dwell, shards, tmp_path):
     """More images than the lane holds, an id that comes straight back, and tracks that expire by event time."""
     many = [str(number) for number in range(90)]
     blocks = [
@@ -38,7 +38,9 @@ def test_a_patient_sender_loses_no_image_however_its_tracks_end(serve, dwell, sh
         *(dwell(f"t{n}", 100 * n) for n in (1, 2, 3)),
     ]
     blocks.append(Block("end", "radar", "t3"))
-    expected, service = list(Engine(ISAR).process(Batch(blocks))), serve("--model", ISAR, "--shards", shards)
+    config = toml(tmp_path, "[tracks]\ntime_to_live_s = 60")
+    expected = list(Engine(ISAR, config).process(Batch(blocks)))
+    service = serve("--model", ISAR, "--shards", shards, "--config", config)
     with Subscriber(service.output) as subscriber, Sensor("radar", service.input, wait=True) as sensor:
         for block in blocks:
             sensor.send_block(block)

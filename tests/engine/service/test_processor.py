@@ -56,7 +56,7 @@ def test_a_recording_rotates_overwrites_nothing_and_each_file_replays_by_itself(
     one.finish()
     stack.close()
     files = sorted(tmp_path.glob("live.part*.mcap"))
-    assert (len(files), (tmp_path / "live.mcap").read_bytes()) == (5, b"precious")
+    assert (len(files), (tmp_path / "live.mcap").read_bytes()) == (6, b"precious")
     assert without_channels(json_rows(cli("replay", *files).out)) == live
     tail = without_channels(json_rows(cli("replay", *files[2:]).out))
     assert 10 < len(tail) < len(live)
@@ -127,7 +127,7 @@ def test_tracks_are_kept_through_any_changes_in_the_number_of_shards(tmp_path):
                 continue
             ends = Block("end", "tracker", engine.tracks().track[:2])
             new = [report(f"{run}-{n}", 0, bus=rng.uniform(0.8, 0.99)) for n in range(12)]
-            for row in engine.process(share.of(Batch([ends, *new]))):
+            for row in engine.process(share.of(Batch([ends, *new]), {})):
                 expected[row["track"]] = row["belief"]
                 if row["final"]:
                     del expected[row["track"]]
@@ -171,7 +171,7 @@ def test_after_kill_9_the_recording_replays_and_a_restart_resumes_for_the_same_p
 
         service = serve(*arguments, *service.endpoints)
         assert tracks_of(service) == before
-        wait_for(lambda: sensor.send_block(report("new", sensor.rows_sent, bus=0.9)) and subscriber.receive(0.1))
+        wait_for(lambda: sensor.send_block(report(f"new-{sensor.rows_sent}", 0, bus=0.9)) and subscriber.receive(0.1))
         sensor.send_block(report("7", 0, "esm", b737=0.5))
         sensor.end("7")
         last = receive_until(subscriber, finals(1))[-1]

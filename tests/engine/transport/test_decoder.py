@@ -9,11 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nctr import Block, Engine
+from nctr.engine.mixing import unmixed
 from nctr.engine.recognizers.isar.imaging.waveforms import Radar
 from nctr.engine.recognizers.kinematics.fixes import GEODETIC, LOCAL, OPTIONAL
-from nctr.engine.storage.recording import decode_batch, encode_batch
+from nctr.engine.storage.batches import decode_batch, encode_batch
 from nctr.engine.storage.snapshot import Snapshot
-from nctr.engine.transport import decoder as decoder_module
+from nctr.engine.transport import messages as checking
 from nctr.engine.transport import wire
 from nctr.engine.transport.decoder import Decoder
 from support import KINDS, report
@@ -33,7 +34,7 @@ def message(**changes):
 CONTEXT, PIPES = zmq.Context(), itertools.count()
 
 
-def read(*messages):
+def read(*messages, skim=False):
     """The decoder and what it reads from these messages: lists of frames, or payloads for `hrrp/`."""
     with CONTEXT.socket(zmq.PAIR) as engine, CONTEXT.socket(zmq.PAIR) as sensor:
         engine.bind(name := f"inproc://{next(PIPES)}")
@@ -42,8 +43,8 @@ def read(*messages):
             sensor.send_multipart([b"hrrp/", one] if isinstance(one, bytes) else one)
         decoder = Decoder(engine, KINDS, lambda source, error: None)
         assert engine.poll(60_000)
-        batch = decoder.read().batch
-    return decoder, batch
+        received = decoder.read(skim)
+    return decoder, received if skim else received.batch
 
 
 @pytest.mark.parametrize(
@@ -54,6 +55,15 @@ def read(*messages):
         {"columns": {"x": array(X.astype(">f8"))}},
         {"t": array(np.array([0, 0.5], ">f8")), "track": array(np.array([1, 2]))},
         {"meta": None, "seq": ..., "note": [1]},
+        {"meta": [], "seq": None, "wait": None, "columns": {"x": array(X), "aspect_deg": None}},
+        {
+            "v": 1.0,
+            "seq": 0.0,
+            "rows_sent": 2.0,
+            "track": [1.0, 2.0],
+            "columns": {"x": array(X) | {"shape": [2.0, 4.0]}},
+        },
+        {"track": array(np.array([1.0, 2.0]))},
     ],
 )
 def test_every_spelling_of_a_message_gives_the_same_block(changes):
@@ -63,11 +73,64 @@ def test_every_spelling_of_a_message_gives_the_same_block(changes):
     assert block.columns["x"].dtype.isnative
 
 
+@pytest.mark.parametrize("absent", [None, []])
+def test_nil_or_an_empty_list_stands_for_what_is_absent(absent):
+    end = message(t=absent, columns=absent, meta=absent)
+    decoder, batch = read([b"end/", end], message(track=absent, t=absent, columns=absent))
+    assert (decoder.rejected, [(one.kind, one.track) for one in batch.blocks]) == ({}, [("end", ["1", "2"])])
+
+
+def with_float32(t, track=(1, 2), **changes):
+    return msgpack.packb(msgpack.unpackb(message(t=t, track=list(track), **changes)), use_single_float=True)
+
+
+@pytest.mark.parametrize(
+    ("payloads", "refused"),
+    [
+        ([with_float32([1.8e9, 1.8e9 + 0.1])] * 3, 3),
+        ([with_float32([50_000.0, 50_000.001], track=(1, 1))], 1),  # steps of 4 ms cannot tell these pulses apart
+        ([with_float32([50_000.0, 50_000.1], track=(1, 1)), with_float32([0.001, 0.002], track=(1, 1))], 0),
+        ([message(t=[2.0**30, 2.0**30])], 0),
+        ([message(t=[2.0**30 - 1, 2.0**30 - 1]), with_float32([2.0**30, 2.0**30])], 0),  # shortened with no loss
+    ],
+)
+def test_float32_times_are_refused_where_they_cannot_resolve_the_rows(payloads, refused):
+    decoder, batch = read(*payloads)
+    assert (decoder.rejected["dtype"], len(batch)) == (refused, 2 * (len(payloads) - refused))
+
+
+def test_thousands_of_sources_with_any_meta_are_one_block_unless_a_model_reads_the_difference():
+    sent = [message(source=f"s{n}", meta={"cell_m": 0.1 + n / 1e4, "scan": f"no. {n}"}) for n in range(900)]
+    _, batch = read(*sent, message(meta={"cell_m": 0.1, "scale": "db"}))
+    assert [len(block) for block in batch.blocks] == [1800, 2]
+    assert rows_of(batch)[1799][1:3] == ("s899", {"cell_m": 0.1 + 899 / 1e4, "scan": "no. 899"})
+
+
+def test_two_senders_with_one_name_lose_nothing_and_a_real_gap_still_counts():
+    sent = [
+        message(sender=who, seq=start + n, rows_sent=2 * (start + n + 1))
+        for n in range(50)
+        for who, start in ((1, 0), (2, 900))
+    ]
+    assert not read(*sent)[0].losses.rows
+    assert read(*sent[:40], *sent[41:])[0].losses.rows == {"radar": 2}
+
+
+def test_a_skim_sheds_the_flood_and_counts_it_and_keeps_the_light_source_and_every_end():
+    flood = [message(seq=n, rows_sent=2 * n + 2, track=array(np.arange(2))) for n in range(500)]
+    light, end = message(source="light", columns={"x": [[1], [2]]}), [b"end/", message(source="tracker", columns=None)]
+    decoder, received = read(light, end, *flood, skim=True)
+    kept = [(row[0], row[1]) for row in rows_of(received.batch)]
+    assert (kept.count(("hrrp", "light")), kept.count(("end", "tracker")), decoder.losses.rows) == (2, 2, {})
+    assert received.shed == {("hrrp", "radar"): 1000 - kept.count(("hrrp", "radar"))} != {}
+
+
 def test_like_messages_are_joined_and_the_order_of_arrival_is_kept():
     end = [b"end/", message(source="a", track=[1], t=..., columns=...)]
     _, batch = read(*(message(source=source) for source in "aba"), end)
-    assert [len(block) for block in batch.blocks] == [4, 2, 1]
-    assert batch.sequence().tolist() == [0, 1, 4, 5, 2, 3, 6]
+    assert [len(block) for block in batch.blocks] == [6, 1]
+    assert [len(block) for block in unmixed(batch).blocks] == [4, 2, 1]
+    assert unmixed(batch).sequence().tolist() == [0, 1, 4, 5, 2, 3, 6]
 
 
 @pytest.mark.parametrize(
@@ -78,6 +141,7 @@ def test_like_messages_are_joined_and_the_order_of_arrival_is_kept():
         (b"\x81\xa1a" + b"\x91" * 100_000 + b"\x00", "malformed"),
         (message(source=...), "malformed"),
         (message(track=[1.5, None]), "malformed"),
+        (message(seq=0.5), "malformed"),
         (message(meta=[1]), "malformed"),
         (message(v=2), "version"),
         (message(t=[0]), "shape"),
@@ -123,6 +187,7 @@ def test_a_gap_is_a_loss_a_restart_is_not_and_a_rejected_message_loses_only_its_
 
 
 def rows_of(batch):
+    batch = unmixed(batch)
     rows = [
         (block.kind, block.source, block.meta, track, str(t), {k: v[row].tobytes() for k, v in block.columns.items()})
         for block in batch.blocks
@@ -134,7 +199,7 @@ def rows_of(batch):
 @st.composite
 def nearly_alike(draw):
     rows = draw(st.integers(1, 2))
-    ids = st.sampled_from([0, 7, 200, 70_000, 2**63 - 1, 2**64 - 1, -1, "", "7", "a" * 40, "\0", "é"])
+    ids = st.sampled_from([0, 7, 200, 70_000, 2**63 - 1, 2**64 - 1, -1, 7.0, 0.5, "", "7", "a" * 40, "\0", "é"])
     times = st.sampled_from([0, 1, 2**60 + 1, -1, 0.25, -0.0, float("nan"), float("inf"), "soon"])
     x = X[:rows] + draw(st.integers(0, 3))
     payload = bytearray(
@@ -143,7 +208,9 @@ def nearly_alike(draw):
             seq=draw(st.sampled_from([0, 1, 2, 300, ...])),
             track=[draw(ids) for _ in x],
             t=[draw(times) for _ in x],
-            columns={"flag": array(x[:, 0] > 1), "x": array(x)},
+            meta=draw(st.sampled_from([..., None, {}, {"cell_m": 0.1}, {"cell_m": 0.2}, {"scale": "db", "n": [1]}])),
+            sender=draw(st.sampled_from([..., ..., 1, 2.0])),
+            columns={"flag": array(x[:, 0] > 1), "x": draw(st.sampled_from([array(x), x.tolist(), x[:, :3].tolist()]))},
         )
     )
     if draw(st.integers(0, 4)) == 0:
@@ -168,7 +235,7 @@ def test_a_column_named_twice_is_its_last_value_however_many_such_messages_come(
 
 
 def test_an_unforeseen_error_in_decoding_costs_its_own_message(monkeypatch):
-    monkeypatch.setattr(decoder_module, "numbers", Mock(side_effect=ZeroDivisionError))
+    monkeypatch.setattr(checking, "numbers", Mock(side_effect=ZeroDivisionError))
     decoder, batch = read(message(), message(columns={"x": X.tolist()}), message())
     assert (decoder.rejected, len(batch)) == ({"unexpected": 1}, 4)
 

@@ -88,7 +88,11 @@ def test_readers_time_every_format_and_stop_at_a_lost_row(bench, tmp_path):
 
 
 def test_reliability(bench):
-    overload, malformed, placements, soak = bench("reliability")
+    overload, cost, floods, memory, malformed, placements, agreement, soak = bench("reliability")
+    assert [row["times one source's"] > 0 for row in cost.values()] == [True] * 5
+    assert [0 < row["mean age, ms"] <= row["oldest, ms"] for row in floods.values()] == [True] * 7
+    assert [row["most MB beyond that"] < row["bound"] for row in memory.values()] == [True] * 2
+    assert [(row["results"] > 3000, row["tracks that differ"]) for row in agreement.values()] == [(True, 0)] * 6
     assert [overload["not accounted for"]["figure"], soak["reloads"]["figure"]] == [0, 1]
     assert [malformed[name]["figure"] for name in ("rejected", "tracks that differ")] == [500, 0]
     assert {(row["tracks that differ"], row["beliefs as before"]) for row in placements.values()} == {(0, "16 of 16")}

@@ -69,7 +69,7 @@ def windows_of(
         intent.require_site(accepted.block)
         return accepted
 
-    streams = admitted(data._replace(block=block), accept, warn)
+    streams = admitted(data._replace(block=block), accept, warn, times=intent.IntentRecognizer.times)
     order, fresh = (np.concatenate([getattr(one, name) for one in streams]) for name in ("rows", "fresh"))
     fixes = np.concatenate([kinematics.fixes(one.block) for one in streams])
     share = most / max(1.0, np.minimum(np.diff(fixes["t"])[~fresh[1:]] / frame_s, 1).sum())

@@ -8,8 +8,9 @@ import numpy as np
 from nctr.adapters.files.datasets import DataSet
 from nctr.engine.block import Block
 from nctr.engine.errors import NctrError
+from nctr.engine.recognizers import Accepted
 from nctr.engine.recognizers.ir.radiance import Band
-from nctr.engine.recognizers.ir.recognizer import Accepts, Features, IrMeta, accept, runs, screened
+from nctr.engine.recognizers.ir.recognizer import Accepts, Features, IrMeta, IrRecognizer, accept, runs, screened
 from nctr.engine.recognizers.ir.windows import MAX_WINDOW, MIN_WINDOW, Grid, Windows
 from nctr.engine.tree import UNKNOWN
 from nctr.tools.recognizers.ir.isvm import Vectors
@@ -51,7 +52,11 @@ def streams_of(data: DataSet, warn: Callable[[str], None]) -> list[Stream]:
     if data.block.kind != "ir":
         raise NctrError(f"the data holds {data.block.kind} rows, not ir rows")
     label, streams = labels_of(data), []
-    for block, rows, fresh in admitted(data, lambda sent: screened(sent, runs(sent), sent.read_meta(IrMeta)), warn):
+
+    def screen(sent: Block) -> Accepted:
+        return screened(sent, runs(sent), sent.read_meta(IrMeta))
+
+    for block, rows, fresh in admitted(data, screen, warn, times=IrRecognizer.times, needs=IrRecognizer.needs):
         fresh[1:] |= label[rows[1:]] != label[rows[:-1]]  # no window may hold two classes
         streams.append(Stream(block, block.read_meta(IrMeta), label[rows], fresh))
     return streams
@@ -114,7 +119,8 @@ def examples_of(streams: list[Stream], grid: Grid, accepts: Accepts, rng: np.ran
         bands.append(block.meta["band_um"])
         known = np.flatnonzero(stream.label != UNKNOWN)
         x, t, fresh = block.columns["x"][known], block.t[known], stream.first[known]
-        for windows, due in Windows(grid).add(x, t, block.meta["rate_hz"], np.zeros(len(x), np.int32), fresh):
+        one_channel, period_s = np.zeros(len(x), np.int32), stream.block.columns["period_s"][known]
+        for windows, due in Windows(grid).add(x, t, block.meta["rate_hz"], one_channel, fresh, period_s):
             rows = known[due]
             chosen = rng.random(len(rows)) * expected < MAX_WINDOWS
             rows = rows[chosen]

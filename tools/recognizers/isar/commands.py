@@ -164,7 +164,7 @@ def _read(file: Path, track: str | None, read: ReadOptions) -> tuple["Dwell", bo
     data = data.take(np.flatnonzero(np.array(data.block.track) == (track or tracks[0])))
     if (samples := data.block.column("x").size) > MAX_RECORD:
         raise NctrError(f"{file}: the record has {samples:,} samples, and the limit is {MAX_RECORD:,}")
-    streams = admitted(data, accept, read.warn, tracks=TracksConfig(time_to_live_s=YEAR_S))  # it is one record
+    streams = admitted(data, accept, read.warn, times="raw", tracks=TracksConfig(time_to_live_s=YEAR_S))  # one record
     block = max((one.block for one in streams), key=len)
     if "radar" not in block.meta:
         raise NctrError(f"{file} holds images, and not pulses")

@@ -51,7 +51,7 @@ def chips_of(data: DataSet, bursts: int, warn: Callable[[str], None]) -> DataSet
         return DataSet(accepted.block, label).take(screened(data, accepted, warn))
 
     found, lost = [], 0
-    for stream in admitted(data, accept, warn, by_label=True):
+    for stream in admitted(data, accept, warn, by_label=True, times="raw"):
         for due in _dwells(stream, bursts):
             image = (dwell := due.dwell()).focus()
             if image is not None and worth_classifying(image, due.whole):

@@ -24,8 +24,7 @@ class Image(View):
 
     def add(self, block: Block, row: int) -> None:
         size = block.columns["x"][row].size if "x" in block.columns else self.MAX_SAMPLES + 1
-        rising = not self._rows or block.t[row] > self._rows[-1].block.t[0]
-        if rising and len(self._rows) < min(self.BURSTS, self.MAX_SAMPLES // max(size, 1)):
+        if len(self._rows) < min(self.BURSTS, self.MAX_SAMPLES // max(size, 1)):
             self._rows.append(DataSet(block.take(np.array([row]))))
 
     def drawn(self) -> dict[str, Any] | None:

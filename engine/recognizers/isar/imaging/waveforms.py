@@ -40,7 +40,7 @@ class Radar(msgspec.Struct, frozen=True, omit_defaults=True):
         """The share of the time from one row to the next that a row takes."""
         if self.waveform in ("dechirped", "lfm"):
             return 0.0
-        if self.prf_hz is None or self.waveform == "profiles":
+        if self.prf_hz is None or self.waveform == "profiles" or not period_s > 0:
             return 1.0  # `focus` also tries 0
         return self.sweep * min(cells / self.prf_hz / period_s, 1.0)
 

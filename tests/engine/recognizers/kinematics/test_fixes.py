@@ -59,4 +59,4 @@ def test_one_wild_height_is_not_midcourse(engine):
 
 def test_positions_give_a_track_its_range_rate(engine):
     engine.process(straight(T, (0, 100e3, 0), (0, -200, 0)))
-    assert engine._table.tracks["range_rate_mps"][engine._table.slots["1"]] == pytest.approx(-200, abs=0.2)
+    assert engine.table.tracks["range_rate_mps"][engine.table.slots["1"]] == pytest.approx(-200, abs=0.2)

@@ -10,9 +10,9 @@ from nctr import Block, Engine, NctrError, Sensor, Subscriber
 from nctr.adapters.files.inputs import read_batches
 from nctr.adapters.files.options import ReadOptions
 from nctr.engine.block import Batch
-from nctr.engine.tracks.sharding import shard_of, split
+from nctr.engine.tracks.sharding import shard_of
 from nctr.tools.local import saved_tracks, wait_for
-from support import HRRP, by_track, finals, json_rows, receive_until, report, tracks_of
+from support import HRRP, by_track, divided, finals, json_rows, receive_until, report, tracks_of
 
 TRACKS = [str(number) for number in range(8)]
 
@@ -45,7 +45,7 @@ def test_each_shard_gives_its_tracks_what_one_engine_would(seed):
         return [*engine.process(batch), *engine.flush()]
 
     batch = Batch(list(stream(seed)))
-    assert by_track(row for part in split(batch, 3) for row in rows(part)) == by_track(rows(batch))
+    assert by_track(row for part in divided(batch, 3) for row in rows(part)) == by_track(rows(batch))
 
 
 @pytest.mark.parametrize("where", ["here", "cluster"])
