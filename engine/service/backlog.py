@@ -125,7 +125,7 @@ class Backlog:
     def _sliced(self, waiting: Waiting) -> Waiting:
         """Its first slice. The rest goes back to the head of its queue."""
         batch = waiting.batch
-        if waiting.cost_s <= SLICE_S and len(batch) <= SLICE_ROWS:
+        if waiting.cost_s <= 1.5 * SLICE_S and len(batch) <= SLICE_ROWS:  # a small rest is not worth a cut
             return waiting
         order = batch.block_numbers()[:SLICE_ROWS]
         rows_s = np.array(list(map(self.costs.row_s, batch.blocks)))[order]

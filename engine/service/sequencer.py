@@ -68,14 +68,14 @@ class Sequencer:
         self._apply(piece)
 
     def _cut_where_tracks_may_end(self, batch: Batch, by_time: bool) -> list[Batch]:
-        """Where there is slow work: before each run of ends or links, and where an imaged source's time moves far."""
+        """Where there is slow work: around each run of ends or links, and where an imaged source's time moves far."""
         slow = {model.recognizer.kind for model in self._engine.models if model.recognizer.slow}
         sources = {source for block in batch.blocks if block.kind in slow for source in block.sources}
         if not (sources or self._lane):
             return [batch]
         order, sequence = batch.block_numbers(), batch.sequence()
         control = np.array([CONTROL.index(one.kind) + 1 if one.kind in CONTROL else 0 for one in batch.blocks])[order]
-        cuts = [np.flatnonzero((control[1:] > 0) & (control[1:] != control[:-1])) + 1]
+        cuts = [np.flatnonzero(control[1:] != control[:-1]) + 1]
         t = np.concatenate([block.t for block in batch.blocks])[sequence]
         for source in sources if by_time else ():
             own = [

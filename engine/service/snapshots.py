@@ -78,7 +78,7 @@ class Snapshots:
             except NctrError as error:
                 self._set_aside(saved, error)
                 continue
-            parts[saved] = only(snapshot, partial(self._takes, saved, list(parts)))
+            parts[saved] = only(snapshot, partial(self._takes, saved, parts))
             if saved.share == self._share:
                 break
         oldest_first = dict(reversed(parts.items()))
@@ -91,10 +91,12 @@ class Snapshots:
             return []
         return [(max(0.0, time.time() - saved.written), len(part.ids)) for saved, part in oldest_first.items()]
 
-    def _takes(self, saved: Saved, newer: list[Saved], ids: Sequence[str]) -> np.ndarray:
-        """All of its own file is this shard's: an id that was an alias may have begun a track here."""
-        superseded = np.any([one.share.holds(ids) for one in newer], axis=0)
-        return (self._share.holds(ids) | (saved.share == self._share)) & ~superseded
+    def _takes(self, saved: Saved, newer: dict[Saved, Snapshot], ids: Sequence[str]) -> np.ndarray:
+        """An id that was an alias may have begun a track away from its hash. It stays there until the shards change."""
+        is_own = saved.share == self._share if saved.share.shards == self._share.shards else self._share.holds(ids)
+        superseded = [one.share.holds(ids) for one in newer if one.share.shards != saved.share.shards]
+        taken = {track for part in newer.values() for track in part.ids}
+        return is_own & ~np.any([np.array([one in taken for one in ids], bool), *superseded], axis=0)
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due and not (self._thread and self._thread.is_alive())

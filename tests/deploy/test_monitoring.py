@@ -29,7 +29,7 @@ def run(program, *arguments, **options):
 
 
 def test_prometheus_scrapes_a_live_engine_and_every_dashboard_query_has_data(serve, simulated, tmp_path):
-    assert "16 rules found" in run("promtool", "check", "config", DEPLOY / "prometheus.yml")
+    assert "17 rules found" in run("promtool", "check", "config", DEPLOY / "prometheus.yml")
     service = serve("--model", HRRP)
     settings = (DEPLOY / "prometheus.yml").read_text().replace("127.0.0.1:7552", service.metrics)
     (tmp_path / "prometheus.yml").write_text(settings.replace("5s", "1s"))

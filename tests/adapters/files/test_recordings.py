@@ -19,7 +19,7 @@ def reports(times, tracks=8):
 @pytest.fixture
 def parts(tmp_path):
     """Four parts of ten rows each."""
-    with Recorded(tmp_path, recording_mb=2300 / 2**20) as run:
+    with Recorded(tmp_path, recording_mb=3000 / 2**20) as run:
         run.feed(reports(range(40)))
     found = sorted(tmp_path.glob("live*.mcap"))
     assert len(found) == 4

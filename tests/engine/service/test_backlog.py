@@ -53,7 +53,7 @@ def test_a_flood_costs_its_sender_and_not_a_quiet_source():
 
 def test_equal_sources_lose_alike():
     done, _, _ = played(dict.fromkeys("abc", CAPACITY), 10)
-    assert list(done.values()) == pytest.approx([done.total() / 3] * 3, rel=0.15)
+    assert list(done.values()) == pytest.approx([done.total() / 3] * 3, rel=0.05)
 
 
 def test_patient_rows_are_never_too_old_and_do_not_delay_live_ones():

@@ -178,3 +178,18 @@ def test_after_kill_9_the_recording_replays_and_a_restart_resumes_for_the_same_p
     assert (last["label"], last["belief"]) == ("airliner", pytest.approx(0.9))
     service.stop()
     assert last in without_channels(json_rows(cli("replay", *sorted(tmp_path.glob("live*.mcap"))).out))
+
+
+@pytest.mark.parametrize("shards", [1, 2, 3])
+def test_a_track_that_began_away_from_its_hash_is_resumed_once(tmp_path, shards):
+    ids = [str(number) for number in range(12)]
+    for share in (Share(0, 2), Share(1, 2)):
+        engine, snapshots = Engine([]), Snapshots(tmp_path, share)
+        engine.process(Batch([report(track, 0, bus=0.9) for track in ids[share.shard :: 2]]))
+        snapshots.save(engine.snapshot)
+        snapshots.wait()
+    found = []
+    for shard in range(shards):
+        Snapshots(tmp_path, Share(shard, shards)).resume((engine := Engine([])).restore)
+        found += engine.tracks().track
+    assert sorted(found) == sorted(ids)

@@ -27,7 +27,7 @@ def test_training_gets_the_rows_that_the_engine_admits(seed):
 
 
 def test_a_channel_starts_afresh_after_the_time_to_live_and_an_id_may_be_a_track_for_each_label():
-    block = Block("ir", "eo", ["2", "1", "1", "1", "1", "2"], [0, 100, 1, 0, 0, 1], {"x": np.arange(6)})
+    block = Block("ir", "eo", ["2", "1", "1", "1", "1", "2"], [0, 1000, 1, 0, 0, 1], {"x": [0, 1, 2, 3, 3, 5]})
     data = DataSet(block, np.array(list("aaaaba")))
     ((found, rows, fresh),) = admitted(data, accept, print)
     assert (found.columns["x"].tolist(), rows.tolist()) == ([3, 2, 1, 0, 5], [3, 2, 1, 0, 5])
