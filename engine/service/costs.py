@@ -7,6 +7,7 @@ from nctr.engine.results import Applied
 
 BLOCK_S = 1e-4  # about what a block costs before its first row
 ROW_S, BYTE_S = 5e-6, 1e-7  # for rows of a sort that has not been timed: dear, so that few are tried at first
+PRIOR_S = 0.01  # of work that this guess counts as, so that one slow call does not set a sort's cost
 MEMORY_S = 0.1  # of work, over which a sort's cost is averaged
 LEAST_S, LEAST_ROWS = 0.002, 64  # a smaller batch says little, and is not worth the time
 
@@ -40,7 +41,7 @@ class Costs:
                 size, own_s = _row_bytes(block), models_s + shared_s * len(block)
                 sort = block.kind, size.bit_length()
                 kept = math.exp(-max(own_s, self.block_s(block)) / MEMORY_S)
-                seconds, count = self._sums.get(sort, (0.0, 0.0))
+                seconds, count = self._sums.get(sort) or (PRIOR_S, PRIOR_S * size / self.row_s(block))
                 seconds, count = kept * seconds + max(own_s - BLOCK_S, own_s / 4), kept * count + size * len(block)
                 self._sums[sort], self.byte_s[sort] = (seconds, count), seconds / count
 

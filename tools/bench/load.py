@@ -52,10 +52,13 @@ class Load:
                 return
         raise NctrError("the server did not answer")
 
-    def answer(self, block: Block) -> dict:
-        """The whole reply to one message."""
+    def answer(self, block: Block) -> list[dict]:
+        """The replies to one message, which a server may answer in parts."""
         self._link.send(TOPIC, wire.encode({"v": wire.VERSION, **wire.block_fields(block)}))
-        return msgspec.msgpack.decode(self._wait()[0])
+        replies: list[dict] = []
+        while sum(len(reply["track"]) for reply in replies) < len(block):
+            replies += map(msgspec.msgpack.decode, self._wait())
+        return replies
 
     def saturate(self, rows: int, size: int) -> Rates:
         """Keep the server busy with messages of `size` rows. The CPU time of all its processes counts."""

@@ -64,8 +64,10 @@ def _check(name: str, load: Load, x: np.ndarray) -> None:
         column, expected = "probability", Engine(BUNDLE).process(block).probability
     else:
         column, expected = "scores", model({"x": x if name == BARE else prepare(x, x.shape[1]).x})
-    reply = load.answer(block)
-    found = wire.Array(**reply["columns"][column]).numpy()[[reply["track"].index(one) for one in block.track]]
+    replies = load.answer(block)
+    tracks = [track for reply in replies for track in reply["track"]]
+    found = np.concatenate([wire.Array(**reply["columns"][column]).numpy() for reply in replies])
+    found = found[[tracks.index(one) for one in block.track]]
     if not agree(found, expected):
         raise NctrError(f"{name} gave wrong answers")
 

@@ -43,7 +43,7 @@ def test_socket(bench):
 
 def test_socket_stops_at_a_contender_that_gives_wrong_scores():
     scores = {"dtype": "<f4", "shape": (1, 14), "data": np.zeros(14, "f4").tobytes()}
-    load = Mock(answer=lambda block: {"track": block.track, "columns": {"scores": scores}})
+    load = Mock(answer=lambda block: [{"track": block.track, "columns": {"scores": scores}}])
     with pytest.raises(NctrError, match="csp gave wrong answers"):
         socket._check("csp", load, some_profiles()[:1])
 
